@@ -1,0 +1,222 @@
+package rowenc
+
+import (
+	"database/sql/driver"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// Wire says how values of a column type travel.
+type Wire struct {
+	// OID is the type whose codec encodes them, or zero if pgx knows none.
+	OID uint32
+	// Binary is set if the codec's binary format is the column's too.
+	Binary bool
+	// ArrayOID is the array type that carries binary values as a parameter. It is
+	// zero for a column of arrays, which unnest would flatten.
+	ArrayOID uint32
+}
+
+// ValueError is a value that does not fit its column.
+type ValueError struct {
+	Row    int // from 1
+	Column string
+	Err    error
+}
+
+func (e *ValueError) Error() string {
+	return fmt.Sprintf("pgtemp: row %d, column %q: %v", e.Row, e.Column, e.Err)
+}
+
+func (e *ValueError) Unwrap() error { return e.Err }
+
+// Encoder encodes rows, either wholly as text or wholly in binary. Arrays and COPY
+// are built from the same encoded cells, so both store the same values.
+type Encoder struct {
+	Text bool
+
+	types   *pgtype.Map
+	columns []column
+}
+
+type column struct {
+	Field
+	Wire
+	plain   bool // the Go kind alone says how to encode it
+	pointer bool // only the field's address has the Value method
+}
+
+// NewEncoder returns a binary encoder if every column allows it, and a text one if
+// not or if text is set. With arrays set, its rows can become array parameters.
+func NewEncoder(types *pgtype.Map, fields []Field, wires []Wire, arrays, text bool) *Encoder {
+	e := &Encoder{Text: text, types: types, columns: make([]column, len(fields))}
+	for i, f := range fields {
+		t, w := indirect(f.goType), wires[i]
+		e.columns[i] = column{
+			Field: f, Wire: w,
+			plain:   reflect.PointerTo(t).NumMethod() == 0,
+			pointer: isValuer(f.goType) && !f.goType.Implements(valuerType),
+		}
+		if !w.Binary || arrays && w.ArrayOID == 0 || spelledOut(types, t, w) {
+			e.Text = true
+		}
+	}
+	return e
+}
+
+// spelledOut reports whether values come as literals that only the server can be
+// trusted to read, such as strings for a date column.
+func spelledOut(types *pgtype.Map, t reflect.Type, w Wire) bool {
+	if inner, ok := nullWrapped(t); ok {
+		t = inner
+	}
+	oid := w.OID
+	if pgType, ok := types.TypeForOID(oid); ok {
+		if codec, isArray := pgType.Codec.(*pgtype.ArrayCodec); isArray {
+			if isValuer(t) || t.Kind() == reflect.String {
+				return true
+			}
+			for oid = codec.ElementType.OID; t.Kind() == reflect.Slice; {
+				t = indirect(t.Elem())
+			}
+		}
+	}
+	return t.Kind() == reflect.String && !isText(oid) && oid != pgtype.JSONOID && oid != pgtype.JSONBOID
+}
+
+func isText(oid uint32) bool {
+	return oid == pgtype.TextOID || oid == pgtype.VarcharOID || oid == pgtype.BPCharOID
+}
+
+// Append encodes one more row into b.
+func (e *Encoder) Append(b *Buffer, row reflect.Value) error {
+	b.Total++
+	if row.Kind() == reflect.Pointer && e.columns[0].path != nil {
+		if row = row.Elem(); !row.IsValid() {
+			return fmt.Errorf("pgtemp: row %d is a nil pointer", b.Total)
+		}
+	}
+	data := binary.BigEndian.AppendUint16(b.Data, uint16(len(e.columns)))
+	for i := range e.columns {
+		c := &e.columns[i]
+		start := len(data)
+		data = binary.BigEndian.AppendUint32(data, math.MaxUint32) // NULL
+		v := c.value(row, b.Total)
+		if !v.IsValid() {
+			continue
+		}
+		cell, err := e.encode(data, c, v)
+		if err != nil {
+			return &ValueError{b.Total, c.Column, err}
+		}
+		if cell != nil {
+			data = cell
+			binary.BigEndian.PutUint32(data[start:], uint32(len(data)-start-4))
+		}
+	}
+	b.Data = data
+	b.Rows++
+	return nil
+}
+
+// value returns the zero Value for a NULL that takes no codec to recognise.
+func (c *column) value(row reflect.Value, n int) reflect.Value {
+	v := row
+	switch c.kind {
+	case ordinal:
+		return reflect.ValueOf(int64(n))
+	case position:
+		return row.Index(c.path[0]).Elem()
+	case structField:
+		for _, i := range c.path {
+			if v = reflect.Indirect(v); !v.IsValid() {
+				return v
+			}
+			v = v.Field(i)
+		}
+	}
+	if c.pointer {
+		return v.Addr()
+	}
+	if c.plain && v.Kind() == reflect.Pointer {
+		return v.Elem()
+	}
+	return v
+}
+
+// encode appends a value, or returns nil for NULL.
+func (e *Encoder) encode(buf []byte, c *column, v reflect.Value) ([]byte, error) {
+	if c.plain && (c.kind != position || v.Type().NumMethod() == 0) {
+		if out := e.encodePlain(buf, c.OID, v); out != nil {
+			return out, nil
+		}
+	}
+	value := v.Interface()
+	if e.Text {
+		return e.types.Encode(c.OID, pgtype.TextFormatCode, value, buf)
+	}
+	out, err := e.types.Encode(c.OID, pgtype.BinaryFormatCode, value, buf)
+	if err == nil {
+		return out, nil
+	}
+	if out, parseErr := e.encodeLiteral(buf, c.OID, value); parseErr == nil {
+		return out, nil
+	}
+	return nil, err
+}
+
+// encodePlain spares the commonest values the allocation of an interface, and
+// returns nil for all others.
+func (e *Encoder) encodePlain(buf []byte, oid uint32, v reflect.Value) []byte {
+	switch {
+	case v.Kind() == reflect.String && (e.Text || isText(oid)):
+		return append(buf, v.String()...)
+	case e.Text:
+	case oid == pgtype.Int8OID && v.CanInt():
+		return binary.BigEndian.AppendUint64(buf, uint64(v.Int()))
+	case oid == pgtype.Int4OID && v.Kind() == reflect.Int32:
+		return binary.BigEndian.AppendUint32(buf, uint32(v.Int()))
+	case oid == pgtype.Float8OID && v.Kind() == reflect.Float64:
+		return binary.BigEndian.AppendUint64(buf, math.Float64bits(v.Float()))
+	}
+	return nil
+}
+
+// encodeLiteral takes a value of unforeseen type through its text form, as pgx's CopyFrom does.
+func (e *Encoder) encodeLiteral(buf []byte, oid uint32, value any) ([]byte, error) {
+	if _, valuer := value.(driver.Valuer); !valuer && reflect.Indirect(reflect.ValueOf(value)).Kind() != reflect.String {
+		return nil, errors.ErrUnsupported
+	}
+	text, err := e.types.Encode(oid, pgtype.TextFormatCode, value, []byte{})
+	if err != nil {
+		return nil, err
+	}
+	var parsed any
+	if pgType, _ := e.types.TypeForOID(oid); pgType.Name[0] == '_' {
+		var array pgtype.Array[any] // keeps the dimensions, which []any would lose
+		err = e.types.Scan(oid, pgtype.TextFormatCode, text, &array)
+		parsed = array
+	} else {
+		err = e.types.Scan(oid, pgtype.TextFormatCode, text, &parsed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return e.types.Encode(oid, pgtype.BinaryFormatCode, parsed, buf)
+}
+
+// ArrayOIDs returns the type of each array parameter.
+func (e *Encoder) ArrayOIDs() []uint32 {
+	oids := make([]uint32, len(e.columns))
+	for i, c := range e.columns {
+		if oids[i] = c.ArrayOID; e.Text {
+			oids[i] = pgtype.TextArrayOID
+		}
+	}
+	return oids
+}

@@ -1,0 +1,166 @@
+package sqltext
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/gopgtemp/go-pgtemp/pool"
+)
+
+// Statement is one statement of a SQL string.
+type Statement struct {
+	Verb       Verb
+	Name       string // of the savepoint or prepared statement
+	Chain      bool   // AND CHAIN
+	Start, End int
+	Text       string // left for the caller to fill
+	Refs       []Ref
+	Settings   []Setting
+}
+
+// Ref is an identifier that names a pooled table.
+type Ref struct {
+	Start, End int
+	Table      string
+	Lease      uint64 // zero unless the identifier is a stamp
+}
+
+// Setting is a run-time parameter that a statement may set for the whole session.
+// If Name is empty, it comes from parameter $Param or, with Param zero, from an expression.
+type Setting struct {
+	Name  string
+	Param int
+}
+
+// Plain reports, much faster than Scan, that sql is one query or data change with
+// nothing in it for Scan to find. It may say false of such a statement.
+func Plain(sql string) bool {
+	l := lexer{src: sql}
+	first := l.next()
+	if !first.is("select") && !first.is("insert") && !first.is("update") && !first.is("delete") && !first.is("with") {
+		return false
+	}
+	if i := strings.IndexByte(sql, ';'); i >= 0 && strings.TrimSpace(sql[i+1:]) != "" {
+		return false
+	}
+	// Both things to find, t_N and set_config, have an underscore after a t.
+	for i := 0; ; {
+		n := strings.IndexByte(sql[i:], '_')
+		if n < 0 {
+			return true
+		}
+		i += n + 1
+		if rest := sql[i:]; i > 1 && sql[i-2]|0x20 == 't' && len(rest) > 5 &&
+			(isDigit(rest[0]) && isDigit(rest[5]) || strings.EqualFold(rest[:6], "config")) {
+			return false
+		}
+	}
+}
+
+// Scan splits sql into statements. Comments and strings are text, and hold no
+// references; the dollar-quoted body of a DO block is code, and may.
+func Scan(sql string, backslashes bool) []Statement {
+	l := lexer{src: sql, backslashes: backslashes}
+	var statements []Statement
+	for l.pos < len(sql) {
+		if st, ok := l.statement(); ok {
+			statements = append(statements, st)
+		}
+	}
+	return statements
+}
+
+func (l *lexer) statement() (st Statement, ok bool) {
+	var (
+		h      head
+		prev   token
+		parens int
+		atomic bool // inside BEGIN ATOMIC … END, where semicolons end nothing
+	)
+	for {
+		t := l.next()
+		if t.kind == endOfText || t.is(";") && parens == 0 && !atomic {
+			break
+		}
+		h.add(t)
+		switch {
+		case t.is("("):
+			parens++
+		case t.is(")"):
+			parens = max(parens-1, 0)
+		case t.is("atomic") && prev.is("begin") && parens == 0:
+			atomic = h.tokens[0].is("create") && (h.has("function") || h.has("procedure"))
+		case t.is("end") && (prev.is(";") || prev.is("atomic")):
+			atomic = false
+		case t.kind == dollarQuoted && h.tokens[0].is("do"):
+			l.block(t, &st)
+		default:
+			l.note(t, &st)
+		}
+		prev = t
+	}
+	if h.n == 0 {
+		return st, false
+	}
+	st.Start, st.End = h.tokens[0].start, prev.end()
+	h.classify(&st)
+	return st, true
+}
+
+// block reads the body of a DO statement.
+func (l *lexer) block(body token, st *Statement) {
+	tag := strings.IndexByte(body.text[1:], '$') + 2
+	inner := lexer{src: l.src[:max(body.end()-tag, body.start+tag)], pos: body.start + tag, backslashes: l.backslashes}
+	for t := inner.next(); t.kind != endOfText; t = inner.next() {
+		inner.note(t, st)
+	}
+}
+
+// note records the token just read if it names a pooled table or calls set_config.
+func (l *lexer) note(t token, st *Statement) {
+	if !t.isIdentifier() || len(t.text) < len("set_config") {
+		return
+	}
+	name := t.identifier()
+	if table, lease, ok := pool.ParseName(name); ok {
+		st.Refs = append(st.Refs, Ref{t.start, t.end(), table, lease})
+	} else if name == "set_config" {
+		if setting, ok := l.setConfig(); ok {
+			st.Settings = append(st.Settings, setting)
+		}
+	}
+}
+
+// setConfig reads ahead through set_config's arguments, and reports whether the
+// call may outlast its transaction. Stopping at a nested call keeps Scan linear.
+func (l lexer) setConfig() (setting Setting, lasting bool) {
+	if !l.next().is("(") {
+		return setting, false
+	}
+	first := l.next()
+	prev := l.next()
+	if prev.is(",") || prev.is(":") {
+		if first.kind == literal {
+			setting.Name = lowerASCII(first.unquoted())
+		} else if first.kind == param {
+			setting.Param, _ = strconv.Atoi(first.text[1:])
+		}
+	}
+	depth := 1
+	if first.is("(") {
+		depth++
+	}
+	for t, before := prev, first; t.kind != endOfText; prev, before, t = before, t, l.next() {
+		switch {
+		case t.is("("):
+			depth++
+		case t.is(")"):
+			if depth--; depth == 0 {
+				return setting, !prev.is(",") || !before.is("true") && before.text != "'t'" && before.text != "'true'"
+			}
+		case t.isIdentifier() && t.identifier() == "set_config":
+			return setting, true
+		}
+	}
+	return setting, true
+}
