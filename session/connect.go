@@ -1,0 +1,103 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+)
+
+// Connect opens a connection that can restart, and that survives the end of a context.
+func Connect(ctx context.Context, dial *pgx.ConnConfig, config Config) (*Session, error) {
+	dial = dial.Copy()
+	build := dial.BuildContextWatcherHandler
+	dial.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
+		handler := build(conn)
+		if _, isDefault := handler.(*pgconn.DeadlineContextWatcherHandler); isDefault {
+			return &canceller{conn: conn}
+		}
+		return handler
+	}
+	s, err := open(ctx, dial, config, nil)
+	if err != nil {
+		return nil, err
+	}
+	s.dial = dial
+	return s, nil
+}
+
+// open connects and runs the hook. The connection takes over the types registered on previous.
+func open(ctx context.Context, dial *pgx.ConnConfig, config Config, previous *pgx.Conn) (*Session, error) {
+	conn, err := pgx.ConnectConfig(ctx, dial)
+	if err != nil {
+		return nil, err
+	}
+	s := For(conn)
+	s.Configure(config)
+	if previous != nil {
+		*conn.TypeMap() = *previous.TypeMap()
+	}
+	if err = s.start(ctx); err == nil && config.AfterConnect != nil {
+		if err = config.AfterConnect(ctx, conn); err != nil {
+			err = fmt.Errorf("pgtemp: after-connect hook: %w", err)
+		} else if s.status() != idle {
+			err = errors.New("pgtemp: the after-connect hook left a transaction open")
+		}
+	}
+	if err != nil {
+		discard(ctx, conn)
+		return nil, err
+	}
+	return s, nil
+}
+
+func discard(ctx context.Context, conn *pgx.Conn) {
+	ctx, cancel := Detach(ctx)
+	defer cancel()
+	_ = conn.Close(ctx) // the socket is closed whatever this returns
+}
+
+const (
+	// cancelGrace is how long a server may ignore cancel requests before the connection is given up.
+	cancelGrace = 5 * time.Second
+	// cancelInterval parts the requests. The server drops one that arrives between statements.
+	cancelInterval = 50 * time.Millisecond
+)
+
+// canceller answers the end of a context by cancelling the statement, where pgx
+// would close the connection and with it every table.
+type canceller struct {
+	conn       *pgconn.PgConn
+	stop, done chan struct{}
+}
+
+func (c *canceller) HandleCancel(ctx context.Context) {
+	deadline := time.Now().Add(cancelGrace)
+	_ = c.conn.Conn().SetDeadline(deadline) // fails only on a closed socket
+	c.stop, c.done = make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(c.done)
+		ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+		defer cancel()
+		for ctx.Err() == nil {
+			_ = c.conn.CancelRequest(ctx) // the deadline covers a request that never arrives
+			select {
+			case <-c.stop:
+				return
+			case <-time.After(cancelInterval):
+			}
+		}
+	}()
+}
+
+// HandleUnwatchAfterCancel waits for a request in flight. The server hangs up on one
+// only after signalling the backend, so it cannot hit the next statement.
+func (c *canceller) HandleUnwatchAfterCancel() {
+	close(c.stop)
+	<-c.done
+	_ = c.conn.Conn().SetDeadline(time.Time{})
+}

@@ -1,0 +1,224 @@
+package session
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+	"github.com/gopgtemp/go-pgtemp/pool"
+)
+
+// use comes before our own work on a lease that its owner holds.
+func (s *Session) use(ctx context.Context, l *Lease) error {
+	if err := s.enter(ctx); err != nil {
+		return lossOf([]*Lease{l}, err)
+	}
+	if s.sight != watched {
+		s.verify(ctx, []*Lease{l})
+	}
+	return s.revive(ctx, l)
+}
+
+func (s *Session) filled(l *Lease, n size, analyzed bool) {
+	total := int(l.Data.rows.Add(int64(n.rows)))
+	if !analyzed {
+		total = -1
+	}
+	l.Table().Data.filled(n, total)
+}
+
+// analyzing returns the steps followed by an ANALYZE of the table.
+func (s *Session) analyzing(t *table, before ...step) []step {
+	all := append(before, s.analyze(t, false)...)
+	if s.status() == idle {
+		all = append(all, step{sql: asyncCommit})
+	}
+	return all
+}
+
+// Analyze renews a lease's statistics.
+func (s *Session) Analyze(ctx context.Context, l *Lease) error {
+	if err := s.use(ctx, l); err != nil {
+		return err
+	}
+	t := l.Table()
+	t.Data.statPages = 0 // its owner may have written any number of rows
+	return s.observe(ctx, s.fly(ctx, flight{body: s.analyzing(t)}), l)
+}
+
+// Append adds rows to a lease, and analyzes it whenever they have doubled. It never
+// creates the table: that would revive a lost lease without its rows.
+func (s *Session) Append(ctx context.Context, l *Lease, rows *rowenc.Source) error {
+	if err := s.use(ctx, l); err != nil {
+		return err
+	}
+	defer s.hold()()
+	t := l.Table()
+	lay, err := s.appendLayout(l.Data.layout, rows.Record)
+	if err != nil {
+		return err
+	}
+	enc, name := lay.forArrays, qualified(t.Name())
+	if rows.Len > small.rows {
+		enc = lay.forCopy
+	}
+	check := step{sql: "SELECT " + regclass(t.Name()) + ", " + sameTypes(lay.columns("(NULL::"+name+")."), lay.types)}
+	before := int(l.Data.rows.Load())
+	doubles := func(n int) bool { return before+n >= 2*max(t.Data.statRows, fewRows) }
+
+	buf := buffers.Get().(*rowenc.Buffer)
+	defer recycle(buf)
+	analyzed := false
+	send := func(fill step, n int) flight {
+		if analyzed = n < 0 || doubles(n); analyzed {
+			return flight{body: s.analyzing(t, check, fill)}
+		}
+		return flight{body: []step{check, fill}}
+	}
+	n, err := s.feed(ctx, rows, enc, buf, small, func() (flight, error) {
+		return send(step{sql: copySQL(t, lay, enc)}, rows.Len), s.stillOn(l, t)
+	})
+	if err == nil && n.rows == 0 && buf.Rows > 0 {
+		if n, err = (size{buf.Rows, len(buf.Data)}), s.stillOn(l, t); err == nil {
+			err = s.fly(ctx, send(step{sql: insertSQL(t, lay, enc), args: enc.Arrays(buf), binary: true}, n.rows))
+		}
+	}
+	if err != nil {
+		return s.observe(ctx, err, l)
+	}
+	s.filled(l, n, analyzed)
+	return nil
+}
+
+// stillOn checks a lease again after a source has run, since that is the user's code.
+func (s *Session) stillOn(l *Lease, t *table) error {
+	if err := l.Err(); err != nil || l.Table() == t {
+		return err
+	}
+	return fmt.Errorf("%w: the lease was rebuilt while its new rows were being read", pool.ErrLost)
+}
+
+// appendLayout matches rows to a lease's columns: by name for structs, and by
+// position for single values and rows without a type.
+func (s *Session) appendLayout(of *layout, rec *rowenc.Record) (*layout, error) {
+	var spec Spec
+	if rec == nil {
+		for _, f := range of.fields {
+			spec.Columns = append(spec.Columns, Column{Name: f.Column})
+		}
+	} else if rec.Scalar {
+		if len(of.fields) != 1 {
+			return nil, fmt.Errorf("pgtemp: cannot append single values to the columns %s", of.columns(""))
+		}
+		spec.Scalar = of.fields[0].Column
+	}
+	fields, err := spec.fields(rec)
+	if err != nil {
+		return nil, err
+	}
+	types := make([]*colType, len(fields))
+	for i, f := range fields {
+		at := fieldIndex(of.fields, f.Column)
+		if at < 0 {
+			return nil, fmt.Errorf("pgtemp: cannot append %q: the lease has the columns %s", f.Column, of.columns(""))
+		}
+		types[i] = of.types[at]
+	}
+	return s.newLayout(fields, types, &spec), nil
+}
+
+// LeaseQuery hands out a table that holds the result of a query of the user's.
+func (s *Session) LeaseQuery(ctx context.Context, req *Request, sql string, args []any) (*Lease, error) {
+	if err := s.admit(ctx, req); err != nil {
+		return nil, err
+	}
+	defer s.hold()()
+	statements := sqltext.Scan(sql, s.backslashes())
+	if len(statements) != 1 {
+		return nil, fmt.Errorf("pgtemp: a lease needs one query, not %d", len(statements))
+	}
+	sql = sql[statements[0].Start:statements[0].End]
+	mode, rewriter, args := splitArgs(args)
+	var err error
+	if rewriter != nil {
+		if sql, args, err = rewriter.RewriteQuery(ctx, s.conn, sql, args); err != nil {
+			return nil, err
+		}
+	}
+	if req.layout, err = s.resultLayout(ctx, &req.Spec, sql); err != nil {
+		return nil, err
+	}
+
+	h := handout{Session: s, req: req, deferred: true}
+	defer h.withdraw()
+	if err := h.load(ctx, req.layout); err != nil {
+		return nil, err
+	}
+	t := h.lease.Table()
+	if mode != 0 {
+		args = append([]any{mode}, args...)
+	}
+	// In a CTE, the query may also be a data change with RETURNING.
+	tag, err := s.Exec(ctx, "WITH pgtemp_result AS ("+sql+") INSERT INTO "+qualified(t.Name())+" TABLE pgtemp_result", args...)
+	if err == nil {
+		err = s.fly(ctx, flight{body: s.analyzing(t)})
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.filled(h.lease, size{rows: int(tag.RowsAffected())}, true)
+	return h.grant(), nil
+}
+
+// resultLayout describes a query without running it.
+func (s *Session) resultLayout(ctx context.Context, spec *Spec, sql string) (*layout, error) {
+	var st Statement
+	text, err := s.rewrite(ctx, &st, sql)
+	if err != nil {
+		return nil, err
+	}
+	var description *pgconn.StatementDescription
+	if description, err = s.conn.Prepare(ctx, "", text); err != nil {
+		return nil, s.observe(ctx, err, st.leases...)
+	}
+	for _, f := range description.Fields {
+		spec.Columns = append(spec.Columns, Column{Name: f.Name})
+	}
+	fields, err := spec.fields(nil)
+	if err == nil {
+		err = validate(fields, spec)
+	}
+	types := make([]*colType, len(fields))
+	for i := 0; err == nil && i < len(fields); i++ {
+		if f := description.Fields[i]; fields[i].Type == "" {
+			types[i], err = s.typeOf(ctx, f.DataTypeOID, f.TypeModifier)
+		} else {
+			delete(s.types.bySpelling, fields[i].Type) // this layout asserts nothing
+			types[i], err = s.typeNamed(ctx, fields[i].Type)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.newLayout(fields, types, spec), nil
+}
+
+// splitArgs takes the exec mode and the rewriter off the front of pgx's arguments.
+func splitArgs(args []any) (mode pgx.QueryExecMode, rewriter pgx.QueryRewriter, values []any) {
+	for ; len(args) > 0; args = args[1:] {
+		switch arg := args[0].(type) {
+		case pgx.QueryExecMode:
+			mode = arg
+		case pgx.QueryRewriter:
+			rewriter = arg
+		case pgx.QueryResultFormats, pgx.QueryResultFormatsByOID:
+		default:
+			return mode, rewriter, args
+		}
+	}
+	return mode, rewriter, nil
+}

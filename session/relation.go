@@ -1,0 +1,95 @@
+package session
+
+import (
+	"time"
+
+	"github.com/gopgtemp/go-pgtemp/pool"
+)
+
+// relation is what the session believes about a table on the server. Only speed
+// depends on the belief: every hand-out checks the table and empties it.
+type relation struct {
+	present bool
+	// foreign is set if another table of ours, which must go first, has its name.
+	foreign bool
+	// doubted is set if a rollback that we could not see may have changed it.
+	doubted bool
+	// seenIn is the transaction in which a doubted table was last looked at.
+	seenIn string
+	// dirty is set if it may hold committed rows.
+	dirty bool
+
+	pages     int
+	budget    int // pages of dead rows that its last load would put up with
+	bytes     int // loaded since the last reset; bounds the TOAST table, which pages leaves out
+	resetAt   time.Time
+	statRows  int
+	statPages int // zero if the planner has no row count
+
+	seat seat
+	sql  tableSQL
+}
+
+const (
+	pageSize    = 8192
+	rowOverhead = 24
+
+	// A small load removes the last owner's rows with DELETE, which writes no catalog.
+	// Nothing vacuums a temp table, so it is truncated when dead pages pass a budget.
+	minBudget    = 32
+	budgetLoads  = 16
+	maxDeadBytes = 8 << 20
+
+	// The planner scales its row count by the table's size, so dead pages inflate it.
+	// ANALYZE runs when it would be this many times off.
+	maxMisestimate = 4
+	// Estimates up to this many rows all lead to the same plans.
+	fewRows = 10
+)
+
+func (n size) pages() int { return (n.bytes + n.rows*rowOverhead) / pageSize }
+
+// budget is zero for a load that should start on an empty file: a large one, or an
+// empty one, whose count of zero rows per page would stick when its owner fills it.
+func (n size) budget() int {
+	if pool.ClassOf(n.rows) == pool.Large {
+		return 0
+	}
+	return max(minBudget, budgetLoads*n.pages())
+}
+
+// plan is the catalog work that goes with a load.
+type plan struct{ create, reset, analyze bool }
+
+func (r *relation) plan(class pool.Class, n size, maxAge time.Duration) plan {
+	p := plan{create: !r.present}
+	p.reset = r.present && (r.pages > n.budget() || r.bytes > maxDeadBytes || time.Since(r.resetAt) > maxAge)
+	p.analyze = p.create || p.reset || class == pool.Large || r.misestimates(n.rows, r.pages+n.pages())
+	return p
+}
+
+func (r *relation) misestimates(rows, pages int) bool {
+	if r.statPages == 0 {
+		return true
+	}
+	rows, estimate := max(rows, fewRows), max(r.statRows*max(pages, 1)/r.statPages, fewRows)
+	return estimate > maxMisestimate*rows || rows > maxMisestimate*estimate
+}
+
+// emptied notes a CREATE or a TRUNCATE.
+func (r *relation) emptied() {
+	r.present, r.foreign, r.resetAt = true, false, time.Now()
+	r.pages, r.bytes, r.statRows, r.statPages = 0, 0, 0, 0
+}
+
+// filled notes that rows were added, and an ANALYZE of the total if that is not negative.
+func (r *relation) filled(n size, analyzedRows int) {
+	r.dirty = true
+	r.bytes += n.bytes
+	if r.pages += n.pages(); n.rows > 0 {
+		r.pages = max(r.pages, 1)
+	}
+	if analyzedRows >= 0 {
+		r.statRows, r.statPages = analyzedRows, r.pages
+	}
+}

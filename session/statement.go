@@ -1,0 +1,286 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+	"github.com/gopgtemp/go-pgtemp/pool"
+)
+
+// Statement is SQL of the user's on its way through the wrapper: one string, or
+// those of a batch. Call Start, then Add for each string, send them, and call Finish.
+type Statement struct {
+	status byte // of the transaction, before
+	count  int  // of statements
+	dry    bool // the SQL is only being prepared
+	parts  []sqltext.Statement
+	leases []*Lease
+	// suspects are tables that the statements may drop or reshape.
+	suspects []*table
+	trial    *trial
+}
+
+// trial plays the control statements ahead of the server.
+type trial struct {
+	levels *levels
+	played int
+	failed bool
+	undone map[*Lease]bool
+}
+
+// Start prepares the session for SQL of the user's.
+func (s *Session) Start(ctx context.Context, st *Statement) error {
+	if s.streaming {
+		return errBusy
+	}
+	if !s.conn.PgConn().IsBusy() {
+		s.catchUp(ctx)
+	}
+	st.status = s.status()
+	return nil
+}
+
+// Add checks a string and returns it with each stamp replaced by its table's name.
+func (s *Session) Add(ctx context.Context, st *Statement, sql string, args []any) (string, error) {
+	if p, ok := s.prepared[sql]; ok {
+		text, err := s.add(ctx, st, p.sql, args)
+		if err == nil && text != p.text {
+			_, err = s.Prepare(ctx, sql, p.sql) // a refill has moved its lease
+		}
+		return sql, err
+	}
+	return s.add(ctx, st, sql, args)
+}
+
+func (s *Session) add(ctx context.Context, st *Statement, sql string, args []any) (string, error) {
+	if sqltext.Plain(sql) {
+		st.count++
+		return sql, nil
+	}
+	var out strings.Builder
+	copied := 0
+	for _, part := range sqltext.Scan(sql, s.backslashes()) {
+		if err := s.anticipate(ctx, st, &part); err != nil {
+			return "", err
+		}
+		start, first := out.Len()+part.Start-copied, copied
+		for _, ref := range part.Refs {
+			t, err := s.resolve(ctx, st, part.Verb, ref)
+			if err != nil {
+				return "", err
+			}
+			if ref.Lease != 0 {
+				out.Grow(len(sql) - copied)
+				out.WriteString(sql[copied:ref.Start])
+				out.WriteString(identifier(t.Name()))
+				copied = ref.End
+			}
+		}
+		if part.Verb == sqltext.Prepare {
+			if part.Text = sql[part.Start:part.End]; copied > first {
+				part.Text = out.String()[start:] + sql[copied:part.End]
+			}
+		}
+		if st.count++; !st.dry && (part.Verb != sqltext.Other || len(part.Settings) > 0) {
+			s.settings.touch(&part, args)
+			st.parts = append(st.parts, part)
+		}
+	}
+	if copied == 0 {
+		return sql, nil
+	}
+	out.WriteString(sql[copied:])
+	return out.String(), nil
+}
+
+// anticipate does what must come before a transaction begins or commits.
+func (s *Session) anticipate(ctx context.Context, st *Statement, part *sqltext.Statement) error {
+	if st.dry || part.Verb != sqltext.Begin && part.Verb != sqltext.Commit || s.conn.PgConn().IsBusy() || s.conn.IsClosed() {
+		return nil
+	}
+	switch {
+	case part.Verb == sqltext.Begin && st.status == idle && st.count == 0 && !s.roaming():
+		s.beforeBegin(ctx)
+	case part.Verb == sqltext.Commit && s.roaming() && len(s.levels.Pending()) > 0:
+		if st.count > 0 {
+			return errors.New("pgtemp: behind a pooler, leased tables must be emptied just before COMMIT; send COMMIT on its own")
+		}
+		if st.status == inTx {
+			return s.leaveBackend(ctx)
+		}
+	}
+	return nil
+}
+
+// resolve returns the table that an identifier stands for, which is nil for a name
+// that is not ours, or refuses the statement.
+func (s *Session) resolve(ctx context.Context, st *Statement, verb sqltext.Verb, ref sqltext.Ref) (*table, error) {
+	t := s.pool.Table(ref.Table)
+	if ref.Lease != 0 {
+		l, err := s.pool.Lease(ref.Lease)
+		if err == nil {
+			err = s.admitLease(ctx, st, l)
+		}
+		if err != nil {
+			return nil, err
+		}
+		t = l.Table()
+	} else if t == nil {
+		return nil, nil
+	} else if l := t.Lease(); l != nil && l.Data.exposed {
+		if err := cmp.Or(l.Err(), s.survives(st, l)); errors.Is(err, pool.ErrLost) {
+			return nil, err
+		}
+	}
+	switch verb {
+	case sqltext.Define, sqltext.Drop, sqltext.Prepare:
+		t.Retire()
+		fallthrough
+	case sqltext.Maintain:
+		st.suspects = append(st.suspects, t)
+	default:
+	}
+	return t, nil
+}
+
+func (s *Session) admitLease(ctx context.Context, st *Statement, l *Lease) error {
+	if slices.Contains(st.leases, l) {
+		return s.survives(st, l)
+	}
+	if s.sight != watched && s.status() == inTx && !s.conn.PgConn().IsBusy() {
+		s.verify(ctx, []*Lease{l})
+	}
+	if !l.Live() {
+		if err := s.revive(ctx, l); err != nil {
+			return err
+		}
+		// The refill may have taken the table of a lease that was released meanwhile.
+		for _, earlier := range st.leases {
+			if err := earlier.Err(); err != nil {
+				return err
+			}
+		}
+	}
+	st.leases = append(st.leases, l)
+	return s.survives(st, l)
+}
+
+// survives refuses a lease that a rollback earlier in the same string or batch will
+// have undone. By then its table would hold the last owner's rows.
+func (s *Session) survives(st *Statement, l *Lease) error {
+	if len(st.parts) == 0 {
+		return nil
+	}
+	if st.trial == nil {
+		st.trial = &trial{levels: s.levels.Clone(), failed: st.status == aborted, undone: make(map[*Lease]bool)}
+	}
+	tr := st.trial
+	for ; tr.played < len(st.parts); tr.played++ {
+		part := &st.parts[tr.played]
+		e := apply(tr.levels, part, &tr.failed)
+		if e.unknown || s.sight != watched && part.Verb == sqltext.RollbackTo {
+			e.undone = s.levels.Pending()
+		}
+		for _, undone := range leasesIn(e.undone) {
+			tr.undone[undone] = true
+		}
+	}
+	if tr.undone[l] {
+		return fmt.Errorf("%w: table %s, owner %s: the SQL rolls back its load before using it", pool.ErrLost, l.Table().Name(), l.Owner())
+	}
+	return nil
+}
+
+// Observe learns from an error that comes before the statement's end.
+func (s *Session) Observe(ctx context.Context, st *Statement, err error) error {
+	return s.observe(ctx, err, st.leases...)
+}
+
+// Finish takes in the outcome, and returns the error for the user.
+func (s *Session) Finish(ctx context.Context, st *Statement, err error) error {
+	err = s.observe(ctx, err, st.leases...)
+	if len(st.parts) == 0 || s.conn.IsClosed() || s.conn.PgConn().IsBusy() || pgconn.SafeToRetry(err) {
+		return err
+	}
+	if slices.ContainsFunc(st.parts, func(part sqltext.Statement) bool { return part.Verb.Controls() }) {
+		s.track(ctx, st, err)
+	}
+	for i := 0; err == nil && i < len(st.parts); i++ {
+		s.follow(ctx, &st.parts[i])
+	}
+	for _, t := range st.suspects {
+		t.Data.doubted = true
+	}
+	if len(st.suspects) > 0 && s.status() != aborted && (s.status() != idle || !s.roaming()) {
+		s.housekeep(ctx, func(ctx context.Context) error { return s.survey(ctx, st.suspects) })
+	}
+	s.saveSettings(ctx)
+	return err
+}
+
+// follow takes in what a statement did to the session outside its transaction.
+func (s *Session) follow(ctx context.Context, part *sqltext.Statement) {
+	switch part.Verb {
+	case sqltext.Prepare:
+		s.declared[part.Name] = part.Text
+	case sqltext.Deallocate:
+		if delete(s.declared, part.Name); part.Name == "" {
+			s.housekeep(ctx, s.DeallocateAll)
+		}
+	case sqltext.DiscardAll:
+		s.housekeep(ctx, s.DeallocateAll) // or pgx's cached statements would each fail once
+		fallthrough
+	case sqltext.DiscardTemp:
+		s.housekeep(ctx, func(ctx context.Context) error { return s.survey(ctx, s.pool.Tables()) })
+	default:
+	}
+}
+
+// Run sends SQL of the user's by calling send with the checked text.
+func (s *Session) Run(ctx context.Context, sql string, args []any, send func(text string) error) error {
+	var st Statement
+	if err := s.Start(ctx, &st); err != nil {
+		return err
+	}
+	text, err := s.Add(ctx, &st, sql, args)
+	if err != nil {
+		return err
+	}
+	return s.Finish(ctx, &st, send(text))
+}
+
+// Exec is pgx's Exec, through Run.
+func (s *Session) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
+	err = s.Run(ctx, sql, args, func(text string) error {
+		tag, err = s.conn.Exec(ctx, text, args...)
+		return err
+	})
+	return tag, err
+}
+
+// CopyFrom is pgx's CopyFrom, through Run.
+func (s *Session) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (n int64, err error) {
+	if len(table) == 1 && strings.HasPrefix(table[0], "pg_temp.t_") {
+		table = strings.SplitN(table[0], ".", 2) // a lease's SQL
+	}
+	var st Statement
+	if err := s.Start(ctx, &st); err != nil {
+		return 0, err
+	}
+	if _, err := s.add(ctx, &st, "COPY "+table.Sanitize(), nil); err != nil {
+		return 0, err
+	}
+	if len(st.leases) > 0 {
+		table = pgx.Identifier{"pg_temp", st.leases[0].Table().Name()}
+	}
+	n, err = s.conn.CopyFrom(ctx, table, columns, rows)
+	return n, s.Finish(ctx, &st, err)
+}

@@ -1,0 +1,158 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+	"github.com/gopgtemp/go-pgtemp/pool"
+)
+
+// target is an upsert made ready for one table, one row type and one set of options.
+type target struct {
+	spec        *UpsertSpec
+	name        string // quoted
+	layout      *layout
+	columns     []string // to write; the layout may have an ordinal after them
+	key         []string
+	update      []string
+	overriding  bool
+	partitioned bool
+	// check fails if anything that the above rests on has changed, and locks the
+	// table so that nothing can before the transaction ends.
+	check string
+	sql   [2]string // the upsert from arrays, by whether it looks for repeated keys
+}
+
+type targetKey struct {
+	record *rowenc.Record
+	spec   string
+}
+
+// targetColumn is a column as the catalog has it.
+type targetColumn struct {
+	name                         string
+	oid                          uint32
+	generated, identity, primary bool
+}
+
+const targetSQL = `SELECT a.attname, a.atttypid, a.attgenerated <> '', a.attidentity = 'a', a.attnum = ANY (k.conkey),
+  c.oid, c.relkind = 'p', k.oid, pg_get_constraintdef(k.oid)
+FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
+WHERE c.oid = to_regclass($1) ORDER BY a.attnum`
+
+func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *rowenc.Record) (*target, error) {
+	for _, part := range spec.Table {
+		if err := pool.CheckIdentifier(part); err != nil {
+			return nil, fmt.Errorf("pgtemp: table %w", err)
+		}
+	}
+	tg := &target{spec: spec, name: pgx.Identifier(spec.Table).Sanitize()}
+	var columns []targetColumn
+	var unchanged []string
+	err := s.ask(ctx, targetSQL, texts(tg.name), func(v [][]byte) {
+		columns = append(columns, targetColumn{string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4])})
+		tg.partitioned = boolean(v[6])
+		unchanged = []string{fmt.Sprintf("%s::regclass = '%s'::oid", literal(tg.name), v[5])}
+		if len(spec.Key) == 0 && v[7] != nil {
+			unchanged = append(unchanged, fmt.Sprintf("pg_get_constraintdef('%s') = %s", v[7], literal(string(v[8]))))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(columns) == 0 {
+		return nil, fmt.Errorf("pgtemp: table %s does not exist (a dot is part of the name; give a schema with pgtemp.Schema)", tg.name)
+	}
+	fields, computed, err := tg.choose(rec, columns)
+	if err != nil {
+		return nil, fmt.Errorf("pgtemp: upsert into %s: %w", tg.name, err)
+	}
+	for _, name := range computed {
+		unchanged = append(unchanged, "(SELECT attgenerated <> '' OR attidentity = 'a' FROM pg_attribute WHERE attrelid = "+
+			literal(tg.name)+"::regclass AND attname = "+literal(name)+")")
+	}
+
+	// Rows travel as the base types, and the target applies its own modifiers and domains.
+	declared, bases := make([]*colType, len(fields)), make([]*colType, len(fields))
+	for i, f := range fields {
+		if declared[i], err = s.typeOf(ctx, columns[columnIndex(columns, f.Column)].oid, noModifier); err != nil {
+			return nil, err
+		}
+		bases[i] = declared[i].base
+	}
+	tg.check = "SELECT " + sameTypes(prefixAll("t.", tg.columns), declared) + ", " +
+		targetUnchanged.sql(strings.Join(unchanged, " AND ")) + " FROM (SELECT) one LEFT JOIN " + tg.name + " t ON false"
+	if spec.Repeats != RefuseRepeats {
+		fields, bases = append(fields, rowenc.Ordinal(ordinalColumn)), append(bases, ordinalType)
+	}
+	tg.layout = s.newLayout(fields, bases, &Spec{})
+	return tg, nil
+}
+
+func columnIndex(columns []targetColumn, name string) int {
+	return slices.IndexFunc(columns, func(c targetColumn) bool { return c.name == name })
+}
+
+func prefixAll(prefix string, names []string) string {
+	return list(names, func(_ int, name string) string { return prefix + quote(name) })
+}
+
+// choose settles the key and the columns to write and update. It also returns the
+// columns that the rows have but the target computes.
+func (tg *target) choose(rec *rowenc.Record, columns []targetColumn) (fields []rowenc.Field, computed []string, err error) {
+	spec, shape := tg.spec, Spec{}
+	if rec.Scalar && len(spec.Columns) == 1 {
+		shape.Scalar = spec.Columns[0]
+	}
+	all, err := shape.fields(rec)
+	if err == nil {
+		err = validate(all, &shape)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	// The key is in the table's order, so that all callers lock rows in the same order.
+	for _, c := range columns {
+		if slices.Contains(spec.Key, c.name) || len(spec.Key) == 0 && c.primary {
+			tg.key = append(tg.key, c.name)
+		}
+	}
+	for _, name := range slices.Concat(spec.Key, tg.key, spec.Columns, spec.Update) {
+		if fieldIndex(all, name) < 0 {
+			return nil, nil, fmt.Errorf("the rows have no column %q; add the field, or choose others with Key and Columns", name)
+		}
+	}
+
+	for _, f := range all {
+		inKey, listed := slices.Contains(tg.key, f.Column), slices.Contains(slices.Concat(spec.Key, spec.Columns, spec.Update), f.Column)
+		if len(spec.Columns) > 0 && !listed && !inKey {
+			continue
+		}
+		i := columnIndex(columns, f.Column)
+		if i < 0 {
+			return nil, nil, fmt.Errorf("it has no column %q; tag the field `db:\"-\"`, or choose others with Columns", f.Column)
+		}
+		c := columns[i]
+		if c.generated && inKey {
+			return nil, nil, fmt.Errorf("the key column %q is generated, so the rows cannot supply it", c.name)
+		}
+		if c.generated || c.identity && !inKey && !listed {
+			computed = append(computed, c.name)
+			continue
+		}
+		fields, tg.columns, tg.overriding = append(fields, f), append(tg.columns, c.name), tg.overriding || c.identity
+		if !inKey && !c.identity && !spec.SkipConflicts && (len(spec.Update) == 0 || slices.Contains(spec.Update, c.name)) {
+			tg.update = append(tg.update, c.name)
+		}
+	}
+	if len(tg.key) == 0 {
+		return nil, nil, fmt.Errorf("it has no primary key; name the columns of a unique index with Key")
+	}
+	return fields, computed, nil
+}

@@ -1,0 +1,230 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+	"github.com/gopgtemp/go-pgtemp/pool"
+)
+
+// Repeats is what an upsert does when its input has a key twice.
+type Repeats uint8
+
+// The policies for repeated keys.
+const (
+	RefuseRepeats Repeats = iota
+	FirstWins
+	LastWins
+)
+
+// UpsertSpec holds an upsert's options. Package pgtemp documents each of them.
+type UpsertSpec struct {
+	Table         []string // the name, after the schema if there is one
+	Key           []string
+	Columns       []string
+	Update        []string
+	SkipConflicts bool
+	SkipUnchanged bool
+	Repeats       Repeats
+}
+
+func (sp *UpsertSpec) signature() string {
+	var b strings.Builder
+	for _, names := range [][]string{sp.Table, sp.Key, sp.Columns, sp.Update} {
+		for _, name := range names {
+			b.WriteString(name + "\x00")
+		}
+		b.WriteByte(0)
+	}
+	return fmt.Sprint(b.String(), sp.SkipConflicts, sp.SkipUnchanged, sp.Repeats)
+}
+
+// UpsertResult counts what became of the input. The three add up to its length.
+type UpsertResult struct {
+	Inserted int64
+	Updated  int64
+	// Skipped rows met a conflict that was to be skipped, changed nothing, or lost
+	// to another row with their key.
+	Skipped int64
+}
+
+// upsertArrays is the most that an upsert sends as array parameters. They beat a table
+// at any size, so the limit is there to bound memory.
+var upsertArrays = size{1 << 20, 4 << 20}
+
+const ordinalColumn = "pgtemp_ordinal"
+
+var ordinalType = builtinType(&pgtype.Type{Name: "int8", OID: pgtype.Int8OID, Codec: pgtype.Int8Codec{}})
+
+// Upsert writes rows to a table in one statement.
+func (s *Session) Upsert(ctx context.Context, spec *UpsertSpec, rows *rowenc.Source, owner pool.Owner, exposed bool) (UpsertResult, error) {
+	if err := s.enter(ctx); err != nil {
+		return UpsertResult{}, err
+	}
+	defer s.hold()()
+	key := targetKey{rows.Record, spec.signature()}
+	for {
+		tg, cached := s.targets[key]
+		var err error
+		if !cached {
+			if tg, err = s.describeTarget(ctx, spec, rows.Record); err != nil {
+				return UpsertResult{}, err
+			}
+			remember(&s.targets, key, tg)
+		}
+		u := upsert{Session: s, target: tg, rows: rows, owner: owner, exposed: exposed}
+		if cached && rows.Len < 0 {
+			err = s.fly(ctx, flight{guard: []step{{sql: tg.check, hot: true}}}) // a stream gets no second try
+		}
+		repeatable := err != nil || rows.Len >= 0
+		if err == nil {
+			err = u.run(ctx)
+		}
+		if err == nil {
+			return u.result, nil
+		}
+		if stale := staleTarget(err); stale {
+			if delete(s.targets, key); cached && repeatable && s.status() != aborted {
+				continue
+			}
+		}
+		return UpsertResult{}, fmt.Errorf("pgtemp: upsert into %s: %w", tg.name, err)
+	}
+}
+
+// staleTarget reports whether a change to the target could explain the error.
+func staleTarget(err error) bool {
+	return targetUnchanged.failed(err) || staleTypes(err) || pgerrcode.IsSyntaxErrororAccessRuleViolation(serverError(err).Code)
+}
+
+type upsert struct {
+	*Session
+	*target
+	rows    *rowenc.Source
+	owner   pool.Owner
+	exposed bool
+	result  UpsertResult
+}
+
+func (u *upsert) run(ctx context.Context) (err error) {
+	lay := u.target.layout
+	buf := buffers.Get().(*rowenc.Buffer)
+	defer recycle(buf)
+
+	// Past the limit, what is in the buffer and the rest stream into a leased table.
+	var scope *Scope
+	var staged *Lease
+	err = errSourceFailed // for a panic
+	defer func() {
+		if scope != nil {
+			err = scope.Close(ctx, err)
+		}
+	}()
+	copied, feedErr := u.feed(ctx, u.rows, lay.forArrays, buf, upsertArrays, func() (f flight, err error) {
+		scope = u.Scope(u.exposed)
+		if staged, err = scope.Open(ctx, &Request{Owner: u.owner, layout: lay}, false); err != nil {
+			return f, err
+		}
+		return flight{body: steps(copySQL(staged.Table(), lay, lay.forArrays))}, nil // only to be sorted, so no ANALYZE
+	})
+	switch {
+	case feedErr != nil:
+		return feedErr
+	case staged != nil:
+		u.filled(staged, copied, false)
+		source := "TABLE " + qualified(staged.Table().Name())
+		return u.write(ctx, copied.rows, func(careful bool) step { return step{sql: u.statement(source, careful)} })
+	}
+	arrays := lay.forArrays.Arrays(buf)
+	return u.write(ctx, buf.Rows, func(careful bool) step {
+		sql := &u.sql[0]
+		if careful {
+			sql = &u.sql[1]
+		}
+		if *sql == "" {
+			*sql = u.statement("SELECT "+lay.unnest(lay.forArrays, 1), careful)
+		}
+		return step{sql: *sql, args: arrays, binary: true, hot: true}
+	})
+}
+
+// write runs the statement. A careful one looks for repeated keys first. That can be
+// left to the server where it would refuse them and a second try could name the key.
+func (u *upsert) write(ctx context.Context, rows int, build func(careful bool) step) error {
+	refuse := u.spec.Repeats == RefuseRepeats
+	careful := refuse && (u.status() != idle || len(u.update) == 0 || u.spec.SkipUnchanged)
+	for {
+		var repeated []byte
+		st := build(careful)
+		st.row = func(v [][]byte) {
+			written, inserted := integer(v[0]), integer(v[1])
+			u.result = UpsertResult{int64(inserted), int64(written - inserted), int64(rows - written)}
+			repeated = append(repeated, v[2]...)
+		}
+		f := flight{guard: []step{{sql: u.check, hot: true}}, body: []step{st}}
+		if u.partitioned {
+			f.guard = append(f.guard, step{sql: "SELECT set_config('pgtemp.updated', '0', true)", hot: true})
+		}
+		err := u.fly(ctx, f)
+		switch {
+		case err == nil && repeated != nil:
+			return fmt.Errorf("%w: (%s) = %s; pass FirstWins or LastWins to choose a row", ErrRepeatedKey, quoteAll(u.key), repeated)
+		case err != nil && refuse && !careful && serverError(err).Code == pgerrcode.CardinalityViolation:
+			careful = true
+		default:
+			return err
+		}
+	}
+}
+
+// statement returns the upsert. Its result is the rows written, those of them inserted,
+// and a repeated key. Rows are written in key order, so that concurrent calls cannot deadlock.
+func (tg *target) statement(source string, careful bool) string {
+	key, columns := quoteAll(tg.key), quoteAll(tg.columns)
+	// A unique index takes keys with a NULL in them for different.
+	whole := "num_nulls(" + key + ") = 0"
+	with, from, repeated := "WITH input AS ("+source+")", columns+" FROM input ORDER BY "+key, "NULL"
+	switch {
+	case tg.spec.Repeats != RefuseRepeats:
+		distinct := key + ", CASE WHEN NOT " + whole + " THEN " + ordinalColumn + " END"
+		from = "DISTINCT ON (" + distinct + ") " + columns + " FROM input ORDER BY " + distinct + ", " + ordinalColumn
+		if tg.spec.Repeats == LastWins {
+			from += " DESC"
+		}
+	case careful:
+		with += ", repeated AS (SELECT ROW(" + key + ")::text FROM input WHERE " + whole + " GROUP BY " + key + " HAVING count(*) > 1 LIMIT 1)"
+		from, repeated = columns+" FROM input WHERE NOT EXISTS (TABLE repeated) ORDER BY "+key, "(TABLE repeated)"
+	}
+	insert := "INSERT INTO " + tg.name + " AS t (" + columns + ")"
+	if tg.overriding {
+		insert += " OVERRIDING SYSTEM VALUE"
+	}
+	action, returning, inserted := tg.onConflict()
+	return with + ", written AS (" + insert + " SELECT " + from + " ON CONFLICT (" + key + ") " + action + " RETURNING " + returning +
+		" AS new) SELECT count(*), " + inserted + ", " + repeated + " FROM written"
+}
+
+// onConflict returns the action, what each written row returns, and how to count the inserted.
+func (tg *target) onConflict() (action, returning, inserted string) {
+	if len(tg.update) == 0 {
+		return "DO NOTHING", "true", "count(*)"
+	}
+	action = "DO UPDATE SET " + list(tg.update, func(_ int, name string) string { return quote(name) + " = excluded." + quote(name) })
+	changed := "true"
+	if tg.spec.SkipUnchanged {
+		// Comparing stored bytes works for types without equality, and tells 1.0 from 1.00.
+		changed = "NOT record_image_eq(ROW(" + prefixAll("t.", tg.update) + "), ROW(" + prefixAll("excluded.", tg.update) + "))"
+	}
+	if !tg.partitioned {
+		return action + " WHERE " + changed, "t.xmax = 0", "count(*) FILTER (WHERE new)"
+	}
+	// A partitioned table returns no system column, so updates count themselves.
+	const updated = "current_setting('pgtemp.updated')::int8"
+	return action + " WHERE CASE WHEN " + changed + " THEN set_config('pgtemp.updated', (" + updated + " + 1)::text, true) <> '' END",
+		"true", "greatest(count(*) - " + updated + ", 0)"
+}
