@@ -1,0 +1,46 @@
+package pgtemp
+
+import (
+	"github.com/gopgtemp/go-pgtemp/pool"
+	"github.com/gopgtemp/go-pgtemp/session"
+)
+
+// Test for these with errors.Is. An error from the server stays in the chain, for errors.As.
+var (
+	// ErrReleased means that a lease was used after its release. Nothing was sent.
+	ErrReleased = pool.ErrReleased
+	// ErrLost means that a lease's rows are gone. A [*LostError] says why.
+	ErrLost = pool.ErrLost
+	// ErrTooManyLeases means that the connection has reached [MaxLeases].
+	ErrTooManyLeases = pool.ErrTooManyLeases
+	// ErrNameTaken means that the name given to [Named] belongs to another relation,
+	// another shape or a live lease.
+	ErrNameTaken = pool.ErrNameTaken
+	// ErrUnavailable means that no lease is possible here: in a read-only transaction,
+	// on a hot standby, without the TEMP privilege, or outside a transaction behind a pooler.
+	ErrUnavailable = session.ErrUnavailable
+	// ErrRepeatedKey means that the input of an upsert had a key twice. Nothing was written.
+	ErrRepeatedKey = session.ErrRepeatedKey
+	// ErrCannotRestart means that [Conn.Restart] found something that cannot move.
+	ErrCannotRestart = session.ErrCannotRestart
+)
+
+type (
+	// LostError is the error of a lease whose rows are gone. Its fields give the Table,
+	// the Owner, the Site of the call that took it, the Cause, whether it happened
+	// InTransaction, and the table's recent History.
+	LostError = session.LostError
+	// Cause is what took a lease's rows away.
+	Cause = session.Cause
+)
+
+// The causes of a loss.
+const (
+	CauseRollback = session.CauseRollback // a rollback undid the load
+	CauseDrop     = session.CauseDrop     // DROP or DISCARD removed the table
+	CauseRestart  = session.CauseRestart  // Restart found the old backend dead
+	CauseDead     = session.CauseDead     // the connection failed
+	CauseClosed   = session.CauseClosed   // the connection was closed
+	CauseTxEnd    = session.CauseTxEnd    // its transaction ended behind a pooler, or inside With
+	CauseRefill   = session.CauseRefill   // its Refill failed
+)
