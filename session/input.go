@@ -105,12 +105,12 @@ type inputKey struct {
 	literals bool
 }
 
-// estimateFor rounds to within a factor of two, or to zero where the planner's own guess will do.
+// estimateFor rounds down to a power of two, or to zero where the planner's own guess will do.
 func estimateFor(rows int) int {
 	if rows < 32 {
 		return 0
 	}
-	return 1 << (bits.Len(uint(rows)) &^ 1)
+	return 1 << (bits.Len(uint(rows)) - 1)
 }
 
 // inputSQL returns a query that gives exactly what a table of the layout would hold.
@@ -120,9 +120,9 @@ func (lay *layout) inputSQL(enc *rowenc.Encoder, key inputKey) string {
 		return "unnest(" + arrayParam(key.args+1+i, oid) + ") AS c" + strconv.Itoa(i)
 	})
 	if key.estimate > 0 {
-		// A cached plan takes any array for 10 elements. This branch never runs, but it counts.
-		rows += fmt.Sprintf(" UNION ALL SELECT %s FROM generate_series(1, %d) WHERE %s IS NULL",
-			list(oids, func(int, uint32) string { return "NULL" }), key.estimate, arrayParam(key.args+1, oids[0]))
+		// A cached plan takes any array for 10 elements, but believes the longest series
+		// beside it. This one is no longer than the arrays, so it adds no rows.
+		rows += fmt.Sprintf(", generate_series(1, %d) AS estimate", key.estimate)
 	}
 	return "SELECT " + list(lay.types, func(i int, t *colType) string {
 		value := "u.c" + strconv.Itoa(i)
