@@ -7,6 +7,7 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/atomic v1.12.0
+	go.uber.org/goleak v1.3.0
 )
 
 require (

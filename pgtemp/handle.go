@@ -13,8 +13,7 @@ import (
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
-// DB is a *Conn, a pgx.Tx, a *pgx.Conn, a *pgxpool.Pool or a *pgxpool.Conn, or a type
-// that embeds one of them.
+// DB is a *Conn, a pgx.Tx, a *pgx.Conn, a *pgxpool.Pool or a *pgxpool.Conn.
 type DB interface {
 	Begin(ctx context.Context) (pgx.Tx, error)
 }

@@ -41,13 +41,10 @@ func With[T any](ctx context.Context, db DB, rows []T, fn func(tx pgx.Tx, t *Tab
 		err = w.close(ctx, outcome)
 	}()
 	outcome = h.do(ctx, func(s *session.Session) (err error) {
-		if h.lent == nil {
-			if view.Tx, err = s.AnyTx(ctx); err != nil {
-				return err
-			}
-		}
 		t.s, view.conn, w.scope = s, &Conn{s: s}, s.Scope(h.exposed)
-		t.lease, err = w.scope.Open(ctx, &req.Request, true)
+		if t.lease, err = w.scope.Open(ctx, &req.Request, true); err == nil && h.lent == nil {
+			view.Tx, err = s.AnyTx(ctx)
+		}
 		return err
 	})
 	if outcome == nil {

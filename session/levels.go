@@ -84,7 +84,9 @@ func (s *Session) reconcile(ctx context.Context) {
 				s.lose(l, CauseTxEnd, nil)
 			}
 		}
-		s.chores.resetOwed = s.chores.resetOwed || len(pending) > 0
+		for _, r := range pending {
+			s.chores.resetOwed = s.chores.resetOwed || r.Changed
+		}
 	}
 	s.verify(ctx, leases)
 }

@@ -89,7 +89,10 @@ func (s *Session) scrubInTx(ctx context.Context, leases map[*table]*Lease) (err 
 			if holder := t.Lease(); holder != nil && holder != l || !t.Data.present || t.State() == pool.Removed {
 				continue
 			}
-			tables = append(tables, t)
+			if tables = append(tables, t); t.Data.doubted {
+				// If a rollback has taken the table too, that is the cause to report.
+				f.guard = append(f.guard, s.hear(l))
+			}
 			f.guard = append(f.guard, step{sql: t.Data.sql.recall, hot: true, row: func(v [][]byte) { s.testify(l, v[1]) }})
 		}
 		if len(tables) == 0 {

@@ -172,6 +172,8 @@ func (s *Session) start(ctx context.Context) error {
 // methods that only pgx's own type can provide.
 func (s *Session) AnyTx(ctx context.Context) (_ pgx.Tx, err error) {
 	if s.anyTx == nil {
+		ctx, cancel := Detach(ctx) // pgx closes the connection if the context has ended
+		defer cancel()
 		s.anyTx, err = s.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
 	}
 	return s.anyTx, s.observe(ctx, err)

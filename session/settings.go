@@ -25,7 +25,7 @@ type settings struct {
 }
 
 func (c *settings) touch(part *sqltext.Statement, args []any) {
-	c.stale = c.stale || len(c.values) > 0 && (part.Verb == sqltext.Reset || part.Verb == sqltext.DiscardAll)
+	c.stale = c.stale || len(c.values) > 0 && part.Verb == sqltext.Reset
 	_, rewriter, args := splitArgs(args)
 	for _, setting := range part.Settings {
 		name := setting.Name

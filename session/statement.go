@@ -235,7 +235,12 @@ func (s *Session) follow(ctx context.Context, part *sqltext.Statement) {
 		if delete(s.declared, part.Name); part.Name == "" {
 			s.housekeep(ctx, s.DeallocateAll)
 		}
+	case sqltext.Reset:
+		if part.Name == "all" && s.status() == idle {
+			delete(s.settings.values, computedName) // it cannot be read back like the rest
+		}
 	case sqltext.DiscardAll:
+		s.settings = settings{}
 		s.housekeep(ctx, s.DeallocateAll) // or pgx's cached statements would each fail once
 		fallthrough
 	case sqltext.DiscardTemp:

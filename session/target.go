@@ -19,6 +19,7 @@ type target struct {
 	layout      *layout
 	columns     []string // to write; the layout may have an ordinal after them
 	key         []string
+	keyValues   string // the key as the table will store and compare it
 	update      []string
 	overriding  bool
 	partitioned bool
@@ -38,10 +39,13 @@ type targetColumn struct {
 	name                         string
 	oid                          uint32
 	generated, identity, primary bool
+	modifier                     int32
+	collation                    string // only if it can take different strings for equal
 }
 
 const targetSQL = `SELECT a.attname, a.atttypid, a.attgenerated <> '', a.attidentity = 'a', a.attnum = ANY (k.conkey),
-  c.oid, c.relkind = 'p', k.oid, pg_get_constraintdef(k.oid)
+  c.oid, c.relkind = 'p', k.oid, pg_get_constraintdef(k.oid),
+  a.atttypmod, (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic)
 FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
 WHERE c.oid = to_regclass($1) ORDER BY a.attnum`
@@ -56,7 +60,9 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 	var columns []targetColumn
 	var unchanged []string
 	err := s.ask(ctx, targetSQL, texts(tg.name), func(v [][]byte) {
-		columns = append(columns, targetColumn{string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4])})
+		columns = append(columns, targetColumn{
+			string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4]), int32(integer(v[9])), string(v[10]),
+		})
 		tg.partitioned = boolean(v[6])
 		unchanged = []string{fmt.Sprintf("%s::regclass = '%s'::oid", literal(tg.name), v[5])}
 		if len(spec.Key) == 0 && v[7] != nil {
@@ -74,9 +80,27 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 		return nil, fmt.Errorf("pgtemp: upsert into %s: %w", tg.name, err)
 	}
 	for _, name := range computed {
-		unchanged = append(unchanged, "(SELECT attgenerated <> '' OR attidentity = 'a' FROM pg_attribute WHERE attrelid = "+
-			literal(tg.name)+"::regclass AND attname = "+literal(name)+")")
+		unchanged = append(unchanged, tg.attribute(name, "attgenerated <> '' OR attidentity = 'a'"))
 	}
+	var keyValues []string
+	for _, name := range tg.key {
+		c := columns[columnIndex(columns, name)]
+		t, err := s.typeOf(ctx, c.oid, c.modifier)
+		if err != nil {
+			return nil, err
+		}
+		value := quote(name)
+		if t != t.base && !t.limited { // it may round two keys into one
+			value += "::" + t.name
+			unchanged = append(unchanged, tg.attribute(name, fmt.Sprint("atttypmod = ", c.modifier)))
+		}
+		if c.collation != "" {
+			value += " COLLATE " + c.collation
+			unchanged = append(unchanged, tg.attribute(name, "attcollation = "+literal(c.collation)+"::regcollation"))
+		}
+		keyValues = append(keyValues, value)
+	}
+	tg.keyValues = strings.Join(keyValues, ", ")
 
 	// Rows travel as the base types, and the target applies its own modifiers and domains.
 	declared, bases := make([]*colType, len(fields)), make([]*colType, len(fields))
@@ -93,6 +117,11 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 	}
 	tg.layout = s.newLayout(fields, bases, &Spec{})
 	return tg, nil
+}
+
+// attribute returns a test of a column's row in pg_attribute.
+func (tg *target) attribute(column, condition string) string {
+	return "(SELECT " + condition + " FROM pg_attribute WHERE attrelid = " + literal(tg.name) + "::regclass AND attname = " + literal(column) + ")"
 }
 
 func columnIndex(columns []targetColumn, name string) int {

@@ -88,7 +88,7 @@ func (s *Session) Upsert(ctx context.Context, spec *UpsertSpec, rows *rowenc.Sou
 		if err == nil {
 			return u.result, nil
 		}
-		if stale := staleTarget(err); stale {
+		if staleTarget(err) {
 			if delete(s.targets, key); cached && repeatable && s.status() != aborted {
 				continue
 			}
@@ -99,7 +99,9 @@ func (s *Session) Upsert(ctx context.Context, spec *UpsertSpec, rows *rowenc.Sou
 
 // staleTarget reports whether a change to the target could explain the error.
 func staleTarget(err error) bool {
-	return targetUnchanged.failed(err) || staleTypes(err) || pgerrcode.IsSyntaxErrororAccessRuleViolation(serverError(err).Code)
+	code := serverError(err).Code
+	return targetUnchanged.failed(err) || staleTypes(err) || code == pgerrcode.CardinalityViolation ||
+		pgerrcode.IsSyntaxErrororAccessRuleViolation(code)
 }
 
 type upsert struct {
@@ -185,7 +187,7 @@ func (u *upsert) write(ctx context.Context, rows int, build func(careful bool) s
 // statement returns the upsert. Its result is the rows written, those of them inserted,
 // and a repeated key. Rows are written in key order, so that concurrent calls cannot deadlock.
 func (tg *target) statement(source string, careful bool) string {
-	key, columns := quoteAll(tg.key), quoteAll(tg.columns)
+	key, columns := tg.keyValues, quoteAll(tg.columns)
 	// A unique index takes keys with a NULL in them for different.
 	whole := "num_nulls(" + key + ") = 0"
 	with, from, repeated := "WITH input AS ("+source+")", columns+" FROM input ORDER BY "+key, "NULL"
@@ -205,7 +207,7 @@ func (tg *target) statement(source string, careful bool) string {
 		insert += " OVERRIDING SYSTEM VALUE"
 	}
 	action, returning, inserted := tg.onConflict()
-	return with + ", written AS (" + insert + " SELECT " + from + " ON CONFLICT (" + key + ") " + action + " RETURNING " + returning +
+	return with + ", written AS (" + insert + " SELECT " + from + " ON CONFLICT (" + quoteAll(tg.key) + ") " + action + " RETURNING " + returning +
 		" AS new) SELECT count(*), " + inserted + ", " + repeated + " FROM written"
 }
 

@@ -54,12 +54,17 @@ func (s *Session) testify(l *Lease, held []byte) {
 	}
 }
 
+// hear returns the step that checks a lease's witness.
+func (s *Session) hear(l *Lease) step {
+	return step{sql: "SELECT " + l.Table().Data.seat.read(), row: func(v [][]byte) { s.testify(l, v[0]) }}
+}
+
 // verify loses each lease whose load has been rolled back, or all if the server cannot say.
 func (s *Session) verify(ctx context.Context, leases []*Lease) {
 	var f flight
 	for _, l := range leases {
 		if l.Data.witness != "" && l.Live() {
-			f.guard = append(f.guard, step{sql: "SELECT " + l.Table().Data.seat.read(), row: func(v [][]byte) { s.testify(l, v[0]) }})
+			f.guard = append(f.guard, s.hear(l))
 		}
 	}
 	if len(f.guard) == 0 {

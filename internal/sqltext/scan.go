@@ -10,7 +10,7 @@ import (
 // Statement is one statement of a SQL string.
 type Statement struct {
 	Verb       Verb
-	Name       string // of the savepoint or prepared statement
+	Name       string // of the savepoint, prepared statement or setting
 	Chain      bool   // AND CHAIN
 	Start, End int
 	Text       string // left for the caller to fill

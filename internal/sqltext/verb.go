@@ -96,7 +96,7 @@ func (h *head) classify(st *Statement) {
 	case "truncate", "analyze", "analyse", "vacuum":
 		st.Verb = Maintain
 	case "reset":
-		st.Verb = Reset
+		st.Verb, st.Name = Reset, second.identifier()
 	case "set":
 		for _, name := range h.settingNames() {
 			st.Settings = append(st.Settings, Setting{Name: name})

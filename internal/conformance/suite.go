@@ -1,0 +1,198 @@
+// Package conformance is the one suite that database/sql and every ORM must pass.
+package conformance
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
+	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
+)
+
+// Tx is a transaction of the library under test.
+type Tx struct {
+	// Handle is what its users give to pgtempsql.
+	Handle pgtempsql.DB
+	// Int runs a query through the library, and returns its one value.
+	Int func(query string) (int64, error)
+	// Savepoint makes one in the library's way, and returns how to roll back to it.
+	Savepoint func(name string) (rollBack func() error, err error)
+}
+
+// Transact runs fn in a transaction of the library's, and commits if it returns nil.
+type Transact func(ctx context.Context, fn func(Tx) error) error
+
+// Plain returns the Tx of a library that adds nothing to database/sql's calls.
+func Plain(ctx context.Context, tx pgtempsql.DB) Tx {
+	exec := func(sql string) error {
+		_, err := tx.ExecContext(ctx, sql)
+		return err
+	}
+	return Tx{
+		Handle: tx,
+		Int: func(query string) (n int64, err error) {
+			err = tx.QueryRowContext(ctx, query).Scan(&n)
+			return n, err
+		},
+		Savepoint: func(name string) (func() error, error) {
+			return func() error { return exec("ROLLBACK TO " + name) }, exec("SAVEPOINT " + name)
+		},
+	}
+}
+
+type item struct {
+	ID   int64
+	Name string
+}
+
+func items(n, nameLength int) []item {
+	rows := make([]item, n)
+	for i := range rows {
+		rows[i] = item{int64(i + 1), strings.Repeat("x", nameLength)}
+	}
+	return rows
+}
+
+var errUndo = errors.New("undo")
+
+// suite is one test's library, on a database of a single connection.
+type suite struct {
+	*testing.T
+	db       *sql.DB
+	transact Transact
+}
+
+// Run runs the suite. open puts the library on top of db.
+func Run(t *testing.T, open func(t *testing.T, db *sql.DB) Transact) {
+	t.Helper()
+	for name, test := range map[string]func(suite){
+		"With gives exact rows and leaves none":   exactRows,
+		"writes roll back with the transaction":   rollsBack,
+		"a rollback that undoes the load is loud": undoneLoad,
+		"dead idle tables cost no error":          deadTables,
+		"Query joins to a slice":                  query,
+	} {
+		t.Run(name, func(t *testing.T) {
+			config, err := pgx.ParseConfig(pgtest.URL(t))
+			require.NoError(t, err)
+			db := stdlib.OpenDB(*config)
+			defer db.Close()
+			db.SetMaxOpenConns(1)
+			s := suite{t, db, open(t, db)}
+			s.exec("CREATE TABLE items (id int8 PRIMARY KEY, name text)")
+			test(s)
+		})
+	}
+}
+
+func (s suite) exec(sql string) {
+	_, err := s.db.ExecContext(s.Context(), sql)
+	require.NoError(s, err)
+}
+
+func (s suite) commit(fn func(Tx) error) { require.NoError(s, s.transact(s.Context(), fn)) }
+
+func (s suite) expect(tx Tx, query string, want int) {
+	got, err := tx.Int(query)
+	require.NoError(s, err)
+	require.EqualValues(s, want, got, query)
+}
+
+// with checks a lease of n rows through the library, then calls fn.
+func (s suite) with(tx Tx, n int, fn func() error) (name string, err error) {
+	err = pgtempsql.With(s.Context(), tx.Handle, items(n, 1), func(_ pgtempsql.DB, t *pgtemp.Table) error {
+		name = t.SQL()
+		s.expect(tx, "SELECT sum(id)::int8 FROM "+name, n*(n+1)/2)
+		return fn()
+	})
+	return name, err
+}
+
+func nothing() error { return nil }
+
+func exactRows(s suite) {
+	for _, n := range []int{3, 6000, 2, 5000} { // arrays and COPY, cold and warm
+		var outer, inner string
+		s.commit(func(tx Tx) (err error) {
+			outer, err = s.with(tx, n, func() (err error) {
+				inner, err = s.with(tx, n+1, nothing)
+				return err
+			})
+			return err
+		})
+		s.expect(Plain(s.Context(), s.db), "SELECT count(*) FROM (TABLE "+outer+" UNION ALL TABLE "+inner+") t", 0)
+	}
+}
+
+func rollsBack(s suite) {
+	for _, rows := range [][]item{items(3, 1), items(500, 10_000)} { // arrays and COPY
+		upsert := func(tx Tx) {
+			result, err := pgtempsql.Upsert(s.Context(), tx.Handle, "items", rows)
+			require.NoError(s, err)
+			require.EqualValues(s, len(rows), result.Inserted)
+			s.expect(tx, "SELECT count(*) FROM items", len(rows))
+		}
+		require.ErrorIs(s, s.transact(s.Context(), func(tx Tx) error { upsert(tx); return errUndo }), errUndo)
+		s.commit(func(tx Tx) error {
+			rollBack, err := tx.Savepoint("a")
+			require.NoError(s, err)
+			upsert(tx)
+			require.NoError(s, rollBack())
+			upsert(tx)
+			return nil
+		})
+		s.exec("DELETE FROM items")
+	}
+}
+
+func undoneLoad(s suite) {
+	for _, n := range []int{3, 3, 5000, 5000} {
+		s.commit(func(tx Tx) error {
+			rollBack, err := tx.Savepoint("before")
+			require.NoError(s, err)
+			_, err = s.with(tx, n, rollBack)
+			require.ErrorIs(s, err, pgtemp.ErrLost)
+
+			_, err = s.with(tx, n, func() error {
+				rollBack, err := tx.Savepoint("inside")
+				require.NoError(s, err)
+				return rollBack()
+			})
+			return err
+		})
+	}
+}
+
+func deadTables(s suite) {
+	for _, n := range []int{3, 3, 3, 3, 5000, 5000, 5000, 5000} {
+		for range 3 {
+			s.commit(func(tx Tx) error {
+				_, err := s.with(tx, n, nothing)
+				return err
+			})
+		}
+		s.exec("DISCARD TEMP")
+	}
+}
+
+func query(s suite) {
+	s.exec("INSERT INTO items SELECT n, 'x' FROM generate_series(1, 50) n")
+	s.commit(func(tx Tx) error {
+		rows, err := pgtempsql.Query(s.Context(), tx.Handle, items(10_000, 1), "SELECT count(*) FROM items NATURAL JOIN "+pgtemp.Input+" WHERE id > $1", 10)
+		require.NoError(s, err)
+		defer rows.Close()
+		var n int
+		require.True(s, rows.Next())
+		require.NoError(s, rows.Scan(&n))
+		require.Equal(s, 40, n)
+		return rows.Err()
+	})
+}

@@ -1,0 +1,202 @@
+package pgtemp_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
+)
+
+// tempBytes returns the size of the backend's temp tables, with their indexes and TOAST tables.
+func tempBytes(t *testing.T, on db) int {
+	t.Helper()
+	return value[int](t, on, "SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::int8 FROM pg_class WHERE relnamespace = pg_my_temp_schema() AND relkind = 'r'")
+}
+
+func TestWarmLeasesLeaveTheCatalogAndTheDiskFlat(t *testing.T) {
+	conn := connect(t)
+	rows := keys(upTo(10)...)
+	attributes := func() []string {
+		return column[string](t, conn, `SELECT a.ctid || ' ' || a.xmin FROM pg_attribute a JOIN pg_class c ON c.oid = attrelid
+			WHERE relnamespace = pg_my_temp_schema() ORDER BY 1`)
+	}
+	loadRows(t, conn, rows).Release()
+	before := attributes()
+	for i := range 100_000 {
+		table, err := pgtemp.Load(ctx, conn, rows)
+		require.NoError(t, err)
+		table.Release()
+		if i%997 == 0 {
+			require.Less(t, tempBytes(t, conn), 1<<20)
+		}
+	}
+	require.Equal(t, before, attributes())
+	require.EqualValues(t, 1, conn.Stats().Misses)
+}
+
+func TestToastedValuesStayBounded(t *testing.T) {
+	conn := connect(t)
+	noise := value[string](t, conn, "SELECT string_agg(md5(n::text), '') FROM generate_series(1, 8000) n")
+	for range 150 {
+		loadRows(t, conn, []string{noise}).Release()
+		require.Less(t, tempBytes(t, conn), 12<<20)
+	}
+}
+
+func TestTransactionsThatAlwaysRollBackStayBounded(t *testing.T) {
+	rows := keys(upTo(30)...)
+	for name, wrapped := range map[string]bool{"watched": true, "unwatched": false} {
+		t.Run(name, func(t *testing.T) {
+			raw := plain(t, pgtest.URL(t))
+			var conn db = pgtemp.Wrap(raw)
+			names := make(map[string]bool)
+			use := func(tx pgx.Tx, table *pgtemp.Table) error {
+				names[table.Name()] = true
+				return execErr(tx, "SELECT FROM "+table.SQL()+" WHERE id = $1", 1)
+			}
+			rounds := 10_000
+			if !wrapped {
+				conn, rounds = raw, 1500
+				require.NoError(t, pgtemp.With(ctx, conn, rows, use))
+			}
+			for range rounds {
+				tx, err := conn.Begin(ctx)
+				require.NoError(t, err)
+				require.NoError(t, pgtemp.With(ctx, tx, rows, use))
+				require.NoError(t, tx.Rollback(ctx))
+			}
+			require.Len(t, names, 1)
+			require.Less(t, tempBytes(t, conn), 1<<20)
+			require.Less(t, value[int](t, conn, "SELECT count(*) FROM pg_prepared_statements"), 20)
+			require.LessOrEqual(t, pgtemp.Wrap(raw).Stats().Misses, int64(2), "the table is made outside the transaction")
+		})
+	}
+}
+
+func TestEstimatesFollowTheRows(t *testing.T) {
+	conn := connect(t)
+	exec(t, conn, "CREATE TABLE items AS SELECT generate_series(1, 20000::int8) id, '' note; ALTER TABLE items ADD PRIMARY KEY (id); ANALYZE items")
+	type node struct {
+		Type string  `json:"Node Type"`
+		Rows float64 `json:"Plan Rows"`
+	}
+	plan := func(sql string) node {
+		return value[[]struct{ Plan node }](t, conn, "EXPLAIN (FORMAT JSON) "+sql)[0].Plan
+	}
+	for _, tc := range []struct {
+		rows, times int
+		join        string
+	}{{10, 1200, "Nested Loop"}, {100_000, 2, "Hash Join"}, {10, 2, "Nested Loop"}, {100, 300, ""}, {3000, 40, ""}} {
+		for i := range tc.times {
+			table := load(t, conn, upTo(tc.rows)...)
+			join := "SELECT note FROM " + table.SQL() + " JOIN items USING (id)"
+			require.Len(t, column[string](t, conn, join), min(tc.rows, 20_000))
+			estimate := plan("TABLE " + table.SQL()).Rows
+			require.True(t, estimate <= 6*float64(tc.rows) && float64(tc.rows) <= 6*estimate, "%d rows taken for %v at lease %d", tc.rows, estimate, i)
+			if tc.join != "" {
+				cached := value[string](t, conn, "SELECT name FROM pg_prepared_statements WHERE statement = $1", strings.Replace(join, table.SQL(), "pg_temp."+table.Name(), 1))
+				require.Equal(t, tc.join, plan("EXECUTE "+cached).Type)
+			}
+			table.Release()
+		}
+	}
+
+	// Nor does one owner's SQL mislead the planner about the next owner's rows.
+	for _, ids := range [][]int64{nil, {1}} {
+		table := load(t, conn, ids...)
+		exec(t, conn, "INSERT INTO "+table.SQL()+" SELECT generate_series(1, 200000)")
+		require.NoError(t, table.Analyze(ctx))
+		require.InEpsilon(t, 200_000, plan("TABLE "+table.SQL()).Rows, 0.2)
+		table.Release()
+		table = load(t, conn, ids...)
+		require.Less(t, plan("TABLE "+table.SQL()).Rows, 10.0)
+		table.Release()
+	}
+}
+
+func TestDistinctShapesAreEvictedLeastRecentlyUsedFirst(t *testing.T) {
+	conn := connect(t)
+	favourite := load(t, conn, 1)
+	favourite.Release()
+	var names []string
+	for i := range 10_000 {
+		table, err := pgtemp.Load(ctx, conn, []int{1}, pgtemp.As(fmt.Sprint("c", i)))
+		require.NoError(t, err)
+		table.Release()
+		if names = append(names, table.Name()); i%50 == 0 {
+			load(t, conn, 1).Release()
+		}
+	}
+	require.ElementsMatch(t, append(names[len(names)-63:], favourite.Name()), tempTables(t, conn))
+	require.EqualValues(t, 10_001, conn.Stats().Misses)
+	require.Less(t, value[int](t, conn, "SELECT count(*) FROM pg_prepared_statements"), 400)
+}
+
+func TestIdleTablesAreEvictedOnAConnectionThatIsAlwaysInATransaction(t *testing.T) {
+	raw := plain(t, pgtest.URL(t))
+	conn := pgtemp.Wrap(raw, pgtemp.MaxIdle(3))
+	for i := range 40 {
+		tx := begin(t, raw)
+		require.NoError(t, pgtemp.With(ctx, tx, []int{1}, func(pgx.Tx, *pgtemp.Table) error { return nil }, pgtemp.As(fmt.Sprint("c", i))))
+		if i%3 == 0 {
+			require.NoError(t, tx.Rollback(ctx))
+		} else {
+			require.NoError(t, tx.Commit(ctx))
+		}
+		require.LessOrEqual(t, len(tempTables(t, raw)), 5)
+	}
+	require.LessOrEqual(t, conn.Stats().Idle, 4)
+}
+
+func TestOldTablesExpireOrAreResetAndOldLeasesAreReported(t *testing.T) {
+	var seen events
+	conn := connect(t, seen.option())
+	old, reused := load(t, conn, 1), load(t, conn, 2)
+	frozen := func() string {
+		return value[string](t, conn, "SELECT relfrozenxid::text FROM pg_class WHERE oid = $1::text::regclass", reused.Name())
+	}
+	before := frozen()
+	reused.Release()
+	load(t, conn, 3).Release()
+	require.Equal(t, before, frozen())
+	require.Empty(t, seen.of(pgtemp.EventOldLease))
+
+	pgtemp.Wrap(conn.Conn(), pgtemp.MaxTableAge(time.Nanosecond))
+	load(t, conn, 4).Release()
+	require.NotEqual(t, before, frozen())
+	require.Len(t, seen.of(pgtemp.EventOldLease), 1)
+	require.Equal(t, old.Name(), seen.of(pgtemp.EventOldLease)[0].Table)
+
+	pgtemp.Wrap(conn.Conn(), pgtemp.IdleTimeout(time.Nanosecond))
+	require.Equal(t, []string{old.Name()}, tempTables(t, conn))
+}
+
+func TestLiveLeasesAreLimited(t *testing.T) {
+	conn, wire := wired(t, pgtest.URL(t))
+	var last *pgtemp.Table
+	for range 1000 {
+		last = load(t, conn, 1)
+	}
+	require.Zero(t, wire.Trips(func() {
+		_, err := pgtemp.Load(ctx, conn, keys(1))
+		require.ErrorIs(t, err, pgtemp.ErrTooManyLeases)
+	}))
+	last.Release()
+	holds(t, conn, load(t, conn, 2), 2)
+}
+
+func TestTempBuffersAreSetBeforeFirstUse(t *testing.T) {
+	url := pgtest.URL(t)
+	for _, conn := range []*pgtemp.Conn{connectTo(t, url, pgtemp.TempBuffers("16MB")), pgtemp.Wrap(plain(t, url), pgtemp.TempBuffers("16MB"))} {
+		load(t, conn, 1)
+		require.Equal(t, "16MB", value[string](t, conn, "SHOW temp_buffers"))
+	}
+	_, err := pgtemp.Connect(ctx, url, pgtemp.TempBuffers("plenty"))
+	require.ErrorContains(t, err, "temp_buffers")
+}

@@ -1,0 +1,115 @@
+package pgtemp_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
+)
+
+type pair struct {
+	A int32
+	B int32
+}
+
+// pastArrays is enough pairs for Query to want a table.
+const pastArrays = 1_100_000
+
+func pairs(n int) []pair {
+	rows := make([]pair, n)
+	for i := range rows {
+		rows[i] = pair{int32(i), int32(i % 7)}
+	}
+	return rows
+}
+
+func countPairs(t *testing.T, on pgtemp.DB, rows []pair) {
+	t.Helper()
+	got, err := collect[int](pgtemp.Query(ctx, on, rows, "SELECT count(*) FROM "+pgtemp.Input+" WHERE a % 7 = b AND a >= $1", 1))
+	require.NoError(t, err)
+	require.Equal(t, []int{max(len(rows)-1, 0)}, got)
+}
+
+func TestQueryGivesTheSameAnswerAtEverySize(t *testing.T) {
+	all := pairs(pastArrays)
+	onEveryHandle(t, func(t *testing.T, handle db) {
+		for _, n := range []int{0, 1, 31, 32, 33, 1000, 200_000} {
+			countPairs(t, handle, all[:n])
+		}
+		require.Empty(t, tempTables(t, handle))
+		countPairs(t, handle, all)
+		require.Len(t, tempTables(t, handle), 1)
+		require.Zero(t, tempRows(t, handle))
+	})
+}
+
+func TestQueryThroughATableCleansUpAfterAnError(t *testing.T) {
+	pool := newPool(t, pgtest.URL(t), 1)
+	for _, sql := range []string{"SELECT nothing FROM " + pgtemp.Input, "SELECT 1/(9999 - a) FROM " + pgtemp.Input, "SELECT 1"} {
+		_, err := collect[int](pgtemp.Query(ctx, pool, pairs(pastArrays), sql))
+		require.Error(t, err)
+		require.Zero(t, pool.Stat().AcquiredConns())
+		require.Zero(t, tempRows(t, pool))
+	}
+}
+
+func TestQueryTakesOrdinarySpellings(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
+		exec(t, conn, "CREATE TABLE items AS SELECT generate_series(1, 9) id")
+		leased := load(t, conn, 2, 3)
+		for _, tc := range []struct {
+			sql  string
+			args []any
+		}{
+			{sql: "SELECT value FROM INPUT ORDER BY 1"},
+			{sql: "SELECT id FROM items JOIN INPUT k(id) USING (id) ORDER BY 1;"},
+			{sql: "SELECT INPUT.value FROM INPUT, items WHERE id = INPUT.value /* INPUT */ ORDER BY 1"},
+			{sql: `SELECT a.value FROM INPUT AS a JOIN INPUT "B" USING (value) WHERE 'INPUT' <> '' ORDER BY 1`},
+			{sql: "WITH gone AS (DELETE FROM items USING INPUT WHERE id = -value) SELECT id FROM " + leased.SQL() + " WHERE id IN (SELECT value FROM INPUT) ORDER BY 1"},
+			{"SELECT value FROM INPUT WHERE value > @least ORDER BY 1", []any{pgx.NamedArgs{"least": 1}}},
+			{"SELECT value FROM INPUT WHERE value > $1 ORDER BY 1", []any{pgx.QueryExecModeSimpleProtocol, 1}},
+			{"SELECT value FROM INPUT WHERE value > $1 ORDER BY 1", []any{pgx.QueryExecModeDescribeExec, 1}},
+		} {
+			got, err := collect[int64](pgtemp.Query(ctx, conn, []int64{3, 2}, strings.ReplaceAll(tc.sql, "INPUT", pgtemp.Input), tc.args...))
+			require.NoError(t, err, tc.sql)
+			require.Equal(t, []int64{2, 3}, got, tc.sql)
+		}
+		_, err := collect[int64](pgtemp.Query(ctx, conn, keys(1), "SELECT 1"))
+		require.ErrorContains(t, err, "does not use its rows")
+	})
+}
+
+func TestReadOnlyTransactionAndHotStandby(t *testing.T) {
+	primary := ownServer(t)
+	standby := pgtest.Own(primary.NewStandby())(t)
+	readOnly, err := connectTo(t, primary.URL()).BeginTx(ctx, pgx.TxOptions{AccessMode: pgx.ReadOnly})
+	require.NoError(t, err)
+	exec(t, plain(t, primary.URL()), "CREATE ROLE visitor; REVOKE TEMP ON DATABASE postgres FROM PUBLIC")
+	visitor := connectTo(t, primary.URL())
+	exec(t, visitor, "SET ROLE visitor")
+
+	for handle, why := range map[db]string{readOnly: "read-only", newPool(t, standby.URL(), 1): "hot standby", visitor: "privilege"} {
+		for _, size := range []int{3, large} {
+			err := pgtemp.With(ctx, handle, keys(upTo(size)...), func(pgx.Tx, *pgtemp.Table) error { return nil })
+			require.ErrorIs(t, err, pgtemp.ErrUnavailable)
+			require.ErrorContains(t, err, why)
+		}
+		countPairs(t, handle, pairs(3))
+		countPairs(t, handle, pairs(pastArrays))
+	}
+	require.NoError(t, readOnly.Commit(ctx))
+}
+
+func TestWarmTableServesAReadOnlyTransaction(t *testing.T) {
+	conn := connect(t)
+	for _, size := range []int{3, large} {
+		load(t, conn, upTo(size)...).Release()
+		exec(t, conn, "BEGIN READ ONLY")
+		holds(t, conn, load(t, conn, upTo(size+1)...), upTo(size+1)...)
+		exec(t, conn, "COMMIT")
+	}
+}

@@ -1,0 +1,344 @@
+package pgtemp_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
+)
+
+var errCallback = errors.New("the callback failed")
+
+func TestWithEndsItsLeasesAndEmptiesTheirTables(t *testing.T) {
+	onEveryHandle(t, func(t *testing.T, handle db) {
+		exec(t, handle, "CREATE TABLE saved (id int8)")
+		_, callersTx := handle.(pgx.Tx)
+		for _, size := range []int{0, 3, large} {
+			for _, outcome := range []string{"return", "error", "panic"} {
+				var kept []*pgtemp.Table
+				call := func() error {
+					return pgtemp.With(ctx, handle, keys(upTo(size)...), func(tx pgx.Tx, table *pgtemp.Table) error {
+						more := load(t, tx, -1)
+						load(t, tx, -2).Release()
+						require.NoError(t, pgtemp.Append(ctx, more, keys(-3)))
+						holds(t, tx, table, upTo(size)...)
+						holds(t, tx, more, -3, -1)
+						exec(t, tx, "INSERT INTO saved VALUES (1)")
+						kept = append(kept, table, more)
+						if outcome == "panic" {
+							panic("boom")
+						}
+						return map[string]error{"error": errCallback}[outcome]
+					})
+				}
+				switch outcome {
+				case "return":
+					require.NoError(t, call())
+				case "error":
+					require.Same(t, errCallback, call())
+				default:
+					require.PanicsWithValue(t, "boom", func() { _ = call() })
+				}
+				for _, table := range kept {
+					require.ErrorIs(t, table.Err(), pgtemp.ErrReleased)
+					require.ErrorIs(t, pgtemp.Append(ctx, table, keys(1)), pgtemp.ErrReleased)
+				}
+				require.Zero(t, tempRows(t, handle))
+				saved := column[int64](t, handle, "DELETE FROM saved RETURNING id")
+				require.Equal(t, outcome == "return" || callersTx, len(saved) == 1, outcome)
+			}
+		}
+	})
+}
+
+func TestWithGivesRealNamesWhereItCannotWatch(t *testing.T) {
+	conn := plain(t, pgtest.URL(t))
+	var kept *pgtemp.Table
+	require.NoError(t, pgtemp.With(ctx, conn, keys(1), func(_ pgx.Tx, table *pgtemp.Table) error {
+		kept = table
+		holds(t, conn, table, 1)
+		return nil
+	}))
+	require.NoError(t, pgtemp.With(ctx, conn, keys(2), func(tx pgx.Tx, _ *pgtemp.Table) error {
+		require.ErrorIs(t, execErr(tx, "TABLE "+kept.SQL()), pgtemp.ErrReleased)
+		return nil
+	}))
+}
+
+func TestWithReportsARollbackThatUndidItsLoad(t *testing.T) {
+	for _, warm := range []bool{false, true} {
+		for _, size := range []int{3, large} {
+			conn := plain(t, pgtest.URL(t))
+			nothing := func(pgx.Tx, *pgtemp.Table) error { return nil }
+			if warm {
+				require.NoError(t, pgtemp.With(ctx, conn, keys(upTo(size)...), nothing))
+			}
+			tx := begin(t, conn)
+			exec(t, tx, "SAVEPOINT before")
+			with := func(sql string) error {
+				return pgtemp.With(ctx, tx, keys(upTo(size)...), func(pgx.Tx, *pgtemp.Table) error { return execErr(tx, sql) })
+			}
+			requireLost(t, with("ROLLBACK TO before"), pgtemp.CauseRollback)
+			require.NoError(t, with("SAVEPOINT inside; ROLLBACK TO inside"))
+			requireLost(t, with("ROLLBACK; BEGIN"), pgtemp.CauseRollback)
+			requireLost(t, with("ROLLBACK"), pgtemp.CauseRollback)
+
+			require.ErrorIs(t, pgtemp.With(ctx, conn, keys(1), func(pgx.Tx, *pgtemp.Table) error { return execErr(conn, "ROLLBACK") }), pgtemp.ErrLost)
+			require.NoError(t, pgtemp.With(ctx, conn, keys(1), nothing))
+			require.Zero(t, tempRows(t, conn))
+		}
+	}
+}
+
+func TestWithSurvivesACallbackThatEndsTheTransaction(t *testing.T) {
+	pool := newPool(t, pgtest.URL(t), 1)
+	exec(t, pool, "CREATE TABLE saved (id int8)")
+	for _, callers := range []bool{false, true} {
+		for _, commit := range []bool{false, true} {
+			var handle db = pool
+			if callers {
+				handle = begin(t, pool)
+			}
+			err := pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, table *pgtemp.Table) error {
+				exec(t, tx, "INSERT INTO saved TABLE "+table.SQL())
+				if commit {
+					return tx.Commit(ctx)
+				}
+				return tx.Rollback(ctx)
+			})
+			require.Equal(t, !commit, errors.Is(err, pgtemp.ErrLost), err)
+			require.Equal(t, commit, err == nil, err)
+			require.Zero(t, tempRows(t, pool))
+			require.Equal(t, commit, len(column[int64](t, pool, "DELETE FROM saved RETURNING id")) == 1)
+		}
+	}
+
+	// Ending the caller's own handle gives the connection back, and With must keep off it.
+	tx := begin(t, pool)
+	var next *pgxpool.Conn
+	err := pgtemp.With(ctx, tx, keys(1), func(view pgx.Tx, _ *pgtemp.Table) (err error) {
+		require.NoError(t, tx.Rollback(ctx))
+		next, err = pool.Acquire(ctx)
+		exec(t, next, "BEGIN READ ONLY")
+		require.ErrorIs(t, execErr(view, "SELECT 1"), pgx.ErrTxClosed)
+		return err
+	})
+	defer next.Release()
+	require.ErrorIs(t, err, pgtemp.ErrLost)
+	require.Equal(t, "on", value[string](t, next, "SHOW transaction_read_only"))
+}
+
+func TestWithReportsACommitThatFails(t *testing.T) {
+	pool := newPool(t, pgtest.URL(t), 1)
+	exec(t, pool, "CREATE TABLE late (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+	backend := pid(t, pool)
+	with := func(ctx context.Context, fn func(pgx.Tx)) error {
+		defer func() {
+			require.Zero(t, tempRows(t, pool))
+			require.Zero(t, value[int](t, pool, "SELECT count(*) FROM late"))
+			require.Equal(t, backend, pid(t, pool))
+		}()
+		return pgtemp.With(ctx, pool, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
+			exec(t, tx, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; INSERT INTO late VALUES (1)")
+			fn(tx)
+			return nil
+		})
+	}
+	requireCode(t, with(ctx, func(tx pgx.Tx) { exec(t, tx, "INSERT INTO late VALUES (1)") }), "23505")
+	require.ErrorIs(t, with(ctx, func(tx pgx.Tx) { _ = execErr(tx, "SELECT 1/0") }), pgx.ErrTxCommitRollback)
+	ending, cancel := context.WithCancel(ctx)
+	require.ErrorIs(t, with(ending, func(pgx.Tx) { cancel() }), context.Canceled)
+}
+
+func TestScrubThatFailsDoesNotSpoilTheCommit(t *testing.T) {
+	onEveryHandle(t, func(t *testing.T, handle db) {
+		exec(t, handle, "CREATE TABLE saved (id int8)")
+		for _, spoil := range []string{"DROP TABLE %s", "DEALLOCATE ALL -- %s", "DECLARE c CURSOR FOR TABLE %s"} {
+			for range 2 {
+				require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
+					more := load(t, tx, upTo(20_000)...)
+					more.Release()
+					_, err := tx.Conn().PgConn().Exec(ctx, "CLOSE ALL; INSERT INTO saved VALUES (1); "+fmt.Sprintf(spoil, more.Name())).ReadAll()
+					if spoil[1] == 'E' {
+						return tx.Conn().DeallocateAll(ctx)
+					}
+					return err
+				}), spoil)
+			}
+		}
+		require.Equal(t, 6, value[int](t, handle, "SELECT count(*) FROM saved"))
+		require.Zero(t, tempRows(t, handle))
+	})
+}
+
+func TestWithNamedTable(t *testing.T) {
+	onEveryHandle(t, func(t *testing.T, handle db) {
+		const name = `my "keys"; --`
+		quoted := pgx.Identifier{name}.Sanitize()
+		for _, size := range []int{2, large, 0, 1} {
+			require.NoError(t, pgtemp.With(ctx, handle, keys(upTo(size)...), func(tx pgx.Tx, table *pgtemp.Table) error {
+				require.Equal(t, size, value[int](t, tx, "SELECT count(*) FROM "+quoted))
+				holds(t, tx, table, upTo(size)...)
+				_, err := pgtemp.Load(ctx, tx, keys(1), pgtemp.Named(name))
+				require.ErrorIs(t, err, pgtemp.ErrNameTaken)
+				return nil
+			}, pgtemp.Named(name)))
+		}
+		require.Equal(t, []string{name}, tempTables(t, handle))
+		nothing := func(pgx.Tx, *pgtemp.Table) error { return nil }
+		require.ErrorIs(t, pgtemp.With(ctx, handle, []string{"a"}, nothing, pgtemp.Named(name)), pgtemp.ErrNameTaken, "another shape")
+
+		// Altered, it is made anew.
+		behindOurBack(t, handle, "ALTER TABLE "+quoted+" ADD extra int")
+		require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
+			require.Equal(t, "(1)", value[string](t, tx, "SELECT t::text FROM "+quoted+" t"))
+			return nil
+		}, pgtemp.Named(name)))
+
+		// Whatever else has the name is refused and untouched, even if it took the place of ours.
+		exec(t, handle, "CREATE TABLE kept AS SELECT 1::int8 id; DROP TABLE "+quoted+"; CREATE TEMP TABLE "+quoted+" AS TABLE kept")
+		for _, taken := range []string{"kept", name, "pg_class"} {
+			require.ErrorIs(t, pgtemp.With(ctx, handle, keys(2), nothing, pgtemp.Named(taken)), pgtemp.ErrNameTaken)
+		}
+		require.NoError(t, pgtemp.Purge(ctx, handle))
+		require.Equal(t, []int64{1, 1}, column[int64](t, handle, "TABLE kept UNION ALL TABLE "+quoted))
+	})
+}
+
+func TestReleasedNamedTableIsEmptiedBeforeTheNextStatement(t *testing.T) {
+	conn := connect(t)
+	loadRows(t, conn, keys(1), pgtemp.Named("wanted")).Release()
+	require.Empty(t, column[int64](t, conn, "TABLE wanted"))
+}
+
+func TestGivingBackEndsLeasesAndKeepsTablesWarm(t *testing.T) {
+	var seen events
+	group, tr, releases := pgtemp.NewGroup(seen.option()), new(tracer), make(chan int, 10)
+	pool := newPool(t, pgtest.URL(t), 1, group.Configure, func(config *pgxpool.Config) {
+		config.ConnConfig.Tracer = tr
+		config.AfterRelease = func(conn *pgx.Conn) bool {
+			releases <- tempRows(t, conn)
+			return true
+		}
+	})
+	conn, err := pgtemp.Acquire(ctx, pool)
+	require.NoError(t, err)
+	forgotten := loadRows(t, conn, keys(1), pgtemp.Owner("forgetful"))
+	require.NoError(t, begin(t, conn).Commit(ctx))
+	holds(t, conn, forgotten, 1)
+	earlier := load(t, conn, upTo(large)...)
+	tx := begin(t, conn)
+	earlier.Release()
+	load(t, tx, upTo(large)...).Release()
+	require.NoError(t, conn.Close(ctx))
+	require.NoError(t, conn.Close(ctx))
+
+	require.Zero(t, <-releases)
+	require.ErrorIs(t, forgotten.Err(), pgtemp.ErrReleased)
+	require.Len(t, seen.of(pgtemp.EventLeak), 1)
+	require.Equal(t, "forgetful", seen.of(pgtemp.EventLeak)[0].Owner.Name())
+	require.Error(t, execErr(conn, "SELECT 1"))
+	require.ErrorIs(t, execErr(tx, "SELECT 1"), pgx.ErrTxClosed)
+	require.Contains(t, tr.sql(), "SELECT id FROM pg_temp."+forgotten.Name()+" ")
+
+	next, err := pgtemp.Acquire(ctx, pool)
+	require.NoError(t, err)
+	defer next.Close(ctx)
+	table := load(t, next, 2)
+	forgotten.Release()
+	holds(t, next, table, 2)
+	require.EqualValues(t, 2, group.Stats().Misses)
+}
+
+func TestManyGoroutinesShareAFewConnections(t *testing.T) {
+	pool := newPool(t, pgtest.URL(t), 4)
+	var workers sync.WaitGroup
+	for worker := range 50 {
+		workers.Go(func() {
+			random := rand.New(rand.NewPCG(uint64(worker), 0))
+			for round := range 20 {
+				mine := []int64{int64(worker), int64(1000 + round)}
+				ctx, cancel := context.WithCancel(ctx)
+				fate := random.IntN(10)
+				func() {
+					defer cancel()
+					defer func() { assert.Equal(t, fate == 0, recover() != nil) }()
+					err := pgtemp.With(ctx, pool, keys(mine...), func(tx pgx.Tx, table *pgtemp.Table) error {
+						got, err := collect[int64](tx.Query(ctx, "SELECT id FROM "+table.SQL()+" ORDER BY 1"))
+						assert.True(t, slices.Equal(mine, got), got)
+						switch fate {
+						case 0:
+							panic("boom")
+						case 1:
+							cancel()
+						case 2:
+							go cancel()
+							_, err = tx.Exec(ctx, "SELECT pg_sleep(10)")
+						}
+						return err
+					})
+					assert.True(t, fate > 2 && err == nil || errors.Is(err, context.Canceled), err)
+				}()
+			}
+		})
+	}
+	workers.Wait()
+	for _, conn := range pool.AcquireAllIdle(ctx) {
+		require.Zero(t, tempRows(t, conn))
+		conn.Release()
+	}
+	pool.Close() // waits for every connection
+	require.Zero(t, pool.Stat().AcquiredConns())
+}
+
+func TestPurgeLetsAMigrationDropAType(t *testing.T) {
+	pool := newPool(t, pgtest.URL(t), 3)
+	use := func(label string) error {
+		var nest func(depth int) error
+		nest = func(depth int) error {
+			return pgtemp.With(ctx, pool, []string{label}, func(pgx.Tx, *pgtemp.Table) error {
+				if depth == 3 {
+					return nil
+				}
+				return nest(depth + 1)
+			}, pgtemp.Type("value", "mood"))
+		}
+		return nest(1)
+	}
+	exec(t, pool, "CREATE TYPE mood AS ENUM ('calm')")
+	require.NoError(t, use("calm"))
+	requireCode(t, execErr(pool, "DROP TYPE mood"), "2BP01")
+	require.NoError(t, pgtemp.Purge(ctx, pool))
+	exec(t, pool, "DROP TYPE mood; CREATE TYPE mood AS ENUM ('wild')")
+	require.NoError(t, use("wild"))
+
+	// Without a purge, a swap or a cascade is noticed too.
+	exec(t, pool, "ALTER TYPE mood RENAME TO old_mood; CREATE TYPE mood AS ENUM ('new')")
+	require.NoError(t, use("new"))
+	exec(t, pool, "DROP TYPE mood CASCADE; CREATE TYPE mood AS ENUM ('newer')")
+	require.NoError(t, use("newer"))
+}
+
+func TestHelpersTakeTypesThatEmbedAHandle(t *testing.T) {
+	url := pgtest.URL(t)
+	for _, handle := range []db{struct{ *pgxpool.Pool }{newPool(t, url, 1)},
+		struct{ pgx.Tx }{begin(t, plain(t, url))}, &struct{ *pgtemp.Conn }{connectTo(t, url)}} {
+		require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, table *pgtemp.Table) error {
+			holds(t, tx, table, 1)
+			return nil
+		}), "%T", handle)
+	}
+	_, err := pgtemp.Upsert(ctx, struct{ pgtemp.DB }{}, "t", keys(1))
+	require.ErrorContains(t, err, "cannot use a struct")
+}
