@@ -103,9 +103,13 @@ func (r *Runner) Warm(ctx context.Context, workers int) error {
 	return err
 }
 
-// Compare lets the contenders take turns of the given length. A turn gives the mean time
-// of its cycles, so that occasional work such as a reset counts; the result is the median turn.
-func (c Case) Compare(ctx context.Context, url string, turns int, length time.Duration) (map[string]Timing, error) {
+// turnsPerRound keeps turns short, so that the machine's noise falls on all contenders alike.
+const turnsPerRound = 6
+
+// Compare lets the contenders take turns, for rounds in which each runs for the given
+// length of time or for one cycle. A round gives the mean time of its cycles, so that
+// occasional work such as a reset counts. The result is the median round.
+func (c Case) Compare(ctx context.Context, url string, rounds int, length time.Duration) (map[string]Timing, error) {
 	runners := make([]*Runner, len(c.Contenders))
 	for i, contender := range c.Contenders {
 		r, err := contender.Open(ctx, url)
@@ -119,21 +123,28 @@ func (c Case) Compare(ctx context.Context, url string, turns int, length time.Du
 		runners[i] = r
 	}
 	means, all := make([][]time.Duration, len(runners)), make([][]time.Duration, len(runners))
-	for turn := range turns {
-		for j := range runners {
-			i := (j + turn) % len(runners)
-			times, elapsed, err := runners[i].Turn(ctx, c.Workers, func(_ int, elapsed time.Duration) bool { return elapsed >= length })
+	for round := range rounds {
+		spent, cycles := make([]time.Duration, len(runners)), make([]int, len(runners))
+		for turn := range turnsPerRound * len(runners) {
+			i := (turn + round) % len(runners)
+			if spent[i] >= length {
+				continue
+			}
+			times, elapsed, err := runners[i].Turn(ctx, c.Workers, func(_ int, elapsed time.Duration) bool { return elapsed >= length/turnsPerRound })
 			if err != nil {
 				return nil, fmt.Errorf("%s, %s: %w", c.Name, c.Contenders[i].Name, err)
 			}
-			means[i], all[i] = append(means[i], elapsed/time.Duration(len(times))), append(all[i], times...)
+			spent[i], cycles[i], all[i] = spent[i]+elapsed, cycles[i]+len(times), append(all[i], times...)
+		}
+		for i := range runners {
+			means[i] = append(means[i], spent[i]/time.Duration(cycles[i]))
 		}
 	}
 	timings := make(map[string]Timing)
 	for i, contender := range c.Contenders {
 		slices.Sort(means[i])
 		slices.Sort(all[i])
-		timings[contender.Name] = Timing{means[i][turns/2], all[i][len(all[i])*99/100]}
+		timings[contender.Name] = Timing{means[i][rounds/2], all[i][len(all[i])*99/100]}
 	}
 	return timings, nil
 }

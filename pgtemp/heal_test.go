@@ -222,6 +222,17 @@ func TestMarkerEndsWhenTheTableIsBack(t *testing.T) {
 	require.Equal(t, 1, wire.Trips(func() { load(t, conn, 3) }))
 }
 
+func TestTableRevivedByARollbackStaysInThePool(t *testing.T) {
+	conn := connect(t)
+	load(t, conn, 1).Release()
+	tx := begin(t, conn)
+	behindOurBack(t, tx, "DISCARD TEMP")
+	load(t, tx, 2)
+	require.NoError(t, tx.Rollback(ctx))
+	require.Len(t, tempTables(t, conn), 1)
+	require.Equal(t, 1, conn.Stats().Idle)
+}
+
 func TestPurgePassesOverATableThatIsGone(t *testing.T) {
 	conn := connect(t)
 	leaveIdle(t, conn, 5, func() (*pgtemp.Table, error) { return pgtemp.Load(ctx, conn, keys(1)) }, 1)

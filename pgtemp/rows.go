@@ -123,16 +123,20 @@ func (r noRows) Scan(...any) error                          { return r.Err() }
 
 // QueryRow is pgx's QueryRow.
 func (c *Conn) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	r := new(row)
-	if text, err := r.start(ctx, c, sql, args); err == nil {
-		r.inner = c.s.Conn().QueryRow(ctx, text, args...)
-	}
+	r := new(row) // small enough to inline, which keeps this off the heap
+	r.send(ctx, c, sql, args)
 	return r
 }
 
 type row struct {
 	call
 	inner pgx.Row
+}
+
+func (r *row) send(ctx context.Context, c *Conn, sql string, args []any) {
+	if text, err := r.start(ctx, c, sql, args); err == nil {
+		r.inner = c.s.Conn().QueryRow(ctx, text, args...)
+	}
 }
 
 func (r *row) Scan(dest ...any) error {

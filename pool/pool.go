@@ -48,6 +48,7 @@ type Pool[T, L any] struct {
 	firstSlot int // above every retired slot, so no new bucket repeats a burnt name
 	ended     [256]epitaph
 	endings   int
+	returns   uint64
 }
 
 // bucket holds the tables of one shape.
@@ -154,7 +155,8 @@ func (p *Pool[T, L]) move(t *Table[T, L], to State) {
 	}
 	if to == Idle {
 		b.idle = append(b.idle, t)
-		t.idleSince = time.Now()
+		p.returns++
+		t.idleSince, t.idleOrder = time.Now(), p.returns
 	}
 	p.count[t.state]--
 	p.count[to]++
@@ -177,7 +179,7 @@ func (p *Pool[T, L]) Evict(now time.Time) (next time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	idle := p.inState(Idle)
-	slices.SortFunc(idle, func(a, b *Table[T, L]) int { return a.idleSince.Compare(b.idleSince) })
+	slices.SortFunc(idle, func(a, b *Table[T, L]) int { return cmp.Compare(a.idleOrder, b.idleOrder) })
 	for _, t := range idle {
 		expiry := t.idleSince.Add(p.limits.IdleTimeout)
 		if p.count[Idle] <= p.limits.MaxIdle && expiry.After(now) {

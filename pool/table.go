@@ -41,7 +41,8 @@ type Table[T, L any] struct {
 	state     State
 	lease     *Lease[T, L] // set while Leased or Doomed
 	idleSince time.Time
-	burnt     bool // the name must never be used again
+	idleOrder uint64 // a coarse clock gives many tables the same idleSince
+	burnt     bool   // the name must never be used again
 }
 
 // Name returns the table's real name, unquoted and without a schema.

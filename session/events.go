@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -111,15 +112,19 @@ func (j *journal) add(e *Event) {
 	j.total++
 }
 
+// historyLength is how many events go with a loss.
+const historyLength = 8
+
 // about returns the latest events of a table and of the whole connection, oldest first.
 func (j *journal) about(table string) (events []Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for i := max(j.total-len(j.latest), 0); i < j.total; i++ {
+	for i := j.total - 1; i >= max(j.total-len(j.latest), 0) && len(events) < historyLength; i-- {
 		if e := j.latest[i%len(j.latest)]; e.Table == table || e.Table == "" {
 			events = append(events, e)
 		}
 	}
+	slices.Reverse(events)
 	return events
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"slices"
 	"strconv"
 
@@ -105,12 +104,14 @@ type inputKey struct {
 	literals bool
 }
 
-// estimateFor rounds down to a power of two, or to zero where the planner's own guess will do.
-func estimateFor(rows int) int {
-	if rows < 32 {
-		return 0
+// estimateFor rounds down to 32, 256, 2048 and so on, or to zero where the planner's own
+// guess will do. Each step is one more cached statement. Erring low leans towards index
+// probes, which the planner's default costs take for reads from disk.
+func estimateFor(rows int) (estimate int) {
+	for step := 32; step <= rows; step *= 8 {
+		estimate = step
 	}
-	return 1 << (bits.Len(uint(rows)) - 1)
+	return estimate
 }
 
 // inputSQL returns a query that gives exactly what a table of the layout would hold.

@@ -160,16 +160,12 @@ func (s *Session) undo(undone records) {
 		s.lose(l, CauseRollback, nil)
 	}
 	for t, r := range undone {
-		switch {
-		case r.Created && t.Shape().Name == "":
-			if s.forget(t); !s.roaming() {
-				times := s.chores.undone[t.Name()].times + 1
-				remember(&s.chores.undone, t.Name(), undoneTable{t.Shape(), times})
-			}
-			fallthrough
-		case r.Changed:
+		if r.Created && !t.Data.revivable && t.Shape().Name == "" {
+			s.forget(t)
+			remember(&s.chores.undone, t.Name(), undoneTable{t.Shape(), s.chores.undone[t.Name()].times + 1})
+		} else if r.Changed {
 			t.Data.doubted, t.Data.seenIn = true, ""
-			s.chores.resetOwed = s.chores.resetOwed || !r.Created
+			s.chores.resetOwed = true
 		}
 	}
 }

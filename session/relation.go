@@ -16,6 +16,8 @@ type relation struct {
 	doubted bool
 	// seenIn is the transaction in which a doubted table was last looked at.
 	seenIn string
+	// revivable is set if it was found missing where a rollback could bring it back.
+	revivable bool
 	// dirty is set if it may hold committed rows.
 	dirty bool
 

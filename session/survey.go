@@ -80,6 +80,7 @@ func (s *Session) accept(t *table, f finding, exists bool, xid string) {
 	r.doubted, r.seenIn = !committed && s.sight != watched, xid
 	if !committed {
 		s.levels.Note(t, record{Changed: true})
+		r.revivable = r.revivable || !r.present
 	}
 	if r.present {
 		return

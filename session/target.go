@@ -44,7 +44,7 @@ type targetColumn struct {
 }
 
 const targetSQL = `SELECT a.attname, a.atttypid, a.attgenerated <> '', a.attidentity = 'a', a.attnum = ANY (k.conkey),
-  c.oid, c.relkind = 'p', k.oid, pg_get_constraintdef(k.oid),
+  c.oid, c.relkind = 'p', k.conindid,
   a.atttypmod, (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic)
 FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
@@ -61,12 +61,13 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 	var unchanged []string
 	err := s.ask(ctx, targetSQL, texts(tg.name), func(v [][]byte) {
 		columns = append(columns, targetColumn{
-			string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4]), int32(integer(v[9])), string(v[10]),
+			string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4]), int32(integer(v[8])), string(v[9]),
 		})
 		tg.partitioned = boolean(v[6])
 		unchanged = []string{fmt.Sprintf("%s::regclass = '%s'::oid", literal(tg.name), v[5])}
 		if len(spec.Key) == 0 && v[7] != nil {
-			unchanged = append(unchanged, fmt.Sprintf("pg_get_constraintdef('%s') = %s", v[7], literal(string(v[8]))))
+			// A primary key cannot change and keep its index. Of one that is gone, this is NULL.
+			unchanged = append(unchanged, fmt.Sprintf("pg_index_has_property('%s', 'index_scan')", v[7]))
 		}
 	})
 	if err != nil {

@@ -40,7 +40,7 @@ func Plain(sql string) bool {
 	if !first.is("select") && !first.is("insert") && !first.is("update") && !first.is("delete") && !first.is("with") {
 		return false
 	}
-	if i := strings.IndexByte(sql, ';'); i >= 0 && strings.TrimSpace(sql[i+1:]) != "" {
+	if i := strings.IndexByte(sql, ';'); i >= 0 && strings.TrimLeft(sql[i+1:], " \t\r\n") != "" {
 		return false
 	}
 	// Both things to find, t_N and set_config, have an underscore after a t.

@@ -1,0 +1,182 @@
+package torture_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
+)
+
+type row struct {
+	Value int64
+	Note  string
+}
+
+func rows(n, width int) []row {
+	all := make([]row, n)
+	for i := range all {
+		all[i] = row{int64(i + 1), strings.Repeat("x", width)}
+	}
+	return all
+}
+
+// operation prepares a connection, and returns the call to break. If that call
+// writes to the table target, it writes the given number of rows.
+type operation struct {
+	writes  int
+	prepare func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error
+}
+
+func cycle(ctx context.Context, db pgtemp.DB, n int) error {
+	table, err := pgtemp.Load(ctx, db, rows(n, 0))
+	if err == nil {
+		table.Release()
+	}
+	return err
+}
+
+func loading(warm, n int, inTx bool) operation {
+	return operation{0, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+		if warm > 0 {
+			require.NoError(t, cycle(ctx, conn, warm))
+		}
+		if inTx {
+			must[int](t, conn, "BEGIN")
+		}
+		return func(ctx context.Context) error { return cycle(ctx, conn, n) }
+	}}
+}
+
+func upserting(input []row) operation {
+	return operation{len(input), func(_ *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+		return func(ctx context.Context) error {
+			_, err := pgtemp.Upsert(ctx, conn, "target", input)
+			return err
+		}
+	}}
+}
+
+var operations = map[string]operation{
+	"cold load":                   loading(0, 3, false),
+	"warm load":                   loading(3, 3, false),
+	"cold load in a transaction":  loading(0, 3, true),
+	"reset and COPY":              loading(5000, 9000, false),
+	"reset and COPY, transaction": loading(5000, 9000, true),
+	"small upsert":                upserting(rows(3, 0)),
+	"large upsert":                upserting(rows(5, 900_000)),
+	"drop": {0, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+		require.NoError(t, errors.Join(cycle(ctx, conn, 3), cycle(ctx, conn, 30)))
+		return func(ctx context.Context) error { return pgtemp.Purge(ctx, conn) }
+	}},
+	"commit": {3, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+		tx, err := conn.Begin(ctx)
+		require.NoError(t, err)
+		require.NoError(t, cycle(ctx, tx, 3))
+		must[int](t, tx, "INSERT INTO target SELECT generate_series(1, 3)")
+		return tx.Commit
+	}},
+	"with": {3, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+		require.NoError(t, cycle(ctx, conn, 3))
+		return func(ctx context.Context) error {
+			return pgtemp.With(ctx, conn, rows(3, 0), func(tx pgx.Tx, table *pgtemp.Table) error {
+				_, err := tx.Exec(ctx, "INSERT INTO target TABLE "+table.SQL())
+				return err
+			})
+		}
+	}},
+	"restart": {0, func(_ *testing.T, conn *pgtemp.Conn) func(context.Context) error { return conn.Restart }},
+}
+
+func TestFaultAtEveryMessage(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	for name, op := range operations {
+		for _, fault := range []string{"cut", "cancel"} {
+			t.Run(name+"/"+fault, func(t *testing.T) {
+				url := pgtest.WithParam(pgtest.URL(t), "application_name", "fault")
+				witness, err := pgx.Connect(ctx, strings.Replace(url, "=fault", "=witness", 1))
+				require.NoError(t, err)
+				defer witness.Close(ctx)
+				must[int](t, witness, "CREATE TABLE target (value int8 PRIMARY KEY, note text)")
+				n := 0
+				for strike(t, url, witness, op, fault == "cut", n) {
+					n++
+				}
+				require.Greater(t, n, 2)
+				t.Logf("%d messages", n)
+			})
+		}
+	}
+}
+
+// strike breaks the operation at its nth message, checks what is left, and reports whether it had so many.
+func strike(t *testing.T, url string, witness *pgx.Conn, op operation, cut bool, n int) bool {
+	t.Helper()
+	at := fmt.Sprintf("at message %d", n)
+	config, err := pgx.ParseConfig(url)
+	require.NoError(t, err)
+	wire := new(pgtest.Wire)
+	wire.Attach(&config.Config)
+	conn, err := pgtemp.ConnectConfig(ctx, config)
+	require.NoError(t, err)
+	defer conn.Close(ctx)
+	kept, err := pgtemp.Load(ctx, conn, []int64{1, 2})
+	require.NoError(t, err)
+	defer kept.Release()
+
+	run := op.prepare(t, conn)
+	limited, cancel := context.WithCancel(ctx)
+	defer cancel()
+	wire.Arm(n, func(line net.Conn) {
+		if cut {
+			line.Close()
+			return
+		}
+		cancel()
+		time.Sleep(time.Millisecond) // lets the cancel request overtake the message
+	})
+	err = run(limited)
+	struck := wire.Disarm()
+	require.True(t, struck || err == nil, "%s: %v", at, err)
+	require.True(t, cut || err == nil || errors.Is(err, context.Canceled), "%s: %v", at, err)
+
+	if _, endErr := conn.Exec(ctx, "COMMIT"); endErr != nil {
+		require.True(t, cut, "%s: %v", at, endErr)
+		require.ErrorIs(t, kept.Err(), pgtemp.ErrLost, at)
+		require.NoError(t, conn.Restart(ctx), at)
+	} else if !cut || kept.Err() == nil { // a restart goes on without the old backend
+		require.Equal(t, []int64{1, 2}, must[int64](t, conn, "TABLE "+kept.SQL()), at)
+	}
+	for range 1000 { // until every backend that was cut off or abandoned has gone
+		if len(must[int](t, witness, "SELECT pid FROM pg_stat_activity WHERE application_name = 'fault'")) == 1 {
+			break
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	require.Len(t, must[int](t, witness, "SELECT pid FROM pg_stat_activity WHERE application_name = 'fault'"), 1, at)
+
+	written := len(must[int64](t, witness, "DELETE FROM target RETURNING value"))
+	require.True(t, written == op.writes || written == 0 && err != nil, "%s: %d rows written; %v", at, written, err)
+	require.True(t, cut || err == nil || written == 0, "%s: written despite %v", at, err)
+
+	for _, size := range []int{2, 20, 5000} { // no stale name
+		table, err := pgtemp.Load(ctx, conn, rows(size, 0))
+		require.NoError(t, err, at)
+		require.True(t, slices.Equal(series(1, size), must[int64](t, conn, "SELECT value FROM "+table.SQL()+" ORDER BY 1")), at)
+		table.Release()
+	}
+	stats := conn.Stats()
+	require.Len(t, must[string](t, conn, tempTablesSQL), stats.Live+stats.Idle, "%s: an orphan", at)
+	require.LessOrEqual(t, stats.Live, 1, at)
+	return struck
+}

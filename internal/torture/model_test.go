@@ -1,0 +1,377 @@
+package torture_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
+)
+
+// world is what a transaction can undo. A rollback puts back a copy, which is how
+// PostgreSQL behaves and is not how pgtemp keeps track.
+type world struct {
+	rows map[*lease]sum // of each lease whose load stands and whose table exists
+	user int            // rows in the user's own table
+}
+
+// sum is a count of rows and their total.
+type sum [2]int64
+
+func (s sum) plus(ids []int64) sum {
+	for _, id := range ids {
+		s = sum{s[0] + 1, s[1] + id}
+	}
+	return s
+}
+
+func (w world) clone() world { return world{maps.Clone(w.rows), w.user} }
+
+type lease struct {
+	*pgtemp.Table
+	sql      string
+	released bool
+	lost     bool // once seen, a loss is for good
+}
+
+type level struct {
+	name   string // of a savepoint made by SQL text
+	tx     pgx.Tx // nil if made by SQL text
+	before world
+}
+
+type machine struct {
+	conn    *pgtemp.Conn
+	now     world
+	levels  []level
+	aborted bool
+	leases  []*lease
+	nextID  int64
+	steps   *int
+}
+
+const maxIdle = 4
+
+func (m *machine) exec(t *rapid.T, sql string) {
+	_, err := m.conn.Exec(ctx, sql)
+	require.NoError(t, err, sql)
+}
+
+// needs skips an action whose moment it is not.
+func needs(t *rapid.T, ok bool) {
+	if !ok {
+		t.Skipf("not now")
+	}
+}
+
+func (m *machine) pick(t *rapid.T, ok func(*lease) bool) *lease {
+	fit := slices.DeleteFunc(slices.Clone(m.leases), func(l *lease) bool { return !ok(l) })
+	needs(t, len(fit) > 0)
+	return fit[rapid.IntRange(0, len(fit)-1).Draw(t, "lease")]
+}
+
+func (m *machine) stands(l *lease) bool {
+	_, ok := m.now.rows[l]
+	return ok && !l.released && !l.lost
+}
+
+func (m *machine) ids(t *rapid.T) []int64 {
+	n := rapid.SampledFrom([]int{1, 2, 3, 5, 8, 0, 40, 2, 3, 1, 4200}).Draw(t, "rows")
+	m.nextID += int64(n)
+	return series(m.nextID-int64(n)+1, n)
+}
+
+func (m *machine) options(t *rapid.T) []pgtemp.Option {
+	return rapid.SampledFrom([][]pgtemp.Option{nil, nil, {pgtemp.PrimaryKey("value")}, {pgtemp.Type("value", "numeric")}}).Draw(t, "shape")
+}
+
+// failed notes a statement that the server refused.
+func (m *machine) failed() { m.aborted = len(m.levels) > 0 }
+
+func (m *machine) Load(t *rapid.T) {
+	needs(t, !m.aborted && len(m.leases) < 12)
+	ids, opts := m.ids(t), m.options(t)
+	var table *pgtemp.Table
+	var err error
+	switch rapid.IntRange(0, 3).Draw(t, "way") {
+	case 0:
+		table, err = pgtemp.LoadSeq(ctx, m.conn, func(yield func(int64, error) bool) {
+			for i := 0; i < len(ids) && yield(ids[i], nil); i++ {
+				continue
+			}
+		}, opts...)
+	case 1:
+		table, err = pgtemp.LoadQuery(ctx, m.conn, "SELECT unnest($1::int8[]) AS value", []any{ids}, opts...)
+	default:
+		table, err = pgtemp.Load(ctx, m.conn, ids, opts...)
+	}
+	require.NoError(t, err)
+	l := &lease{Table: table, sql: table.SQL()}
+	for _, other := range m.leases {
+		require.False(t, m.stands(other) && other.Name() == l.Name(), "two owners")
+	}
+	m.leases, m.now.rows[l] = append(m.leases, l), sum{}.plus(ids)
+}
+
+func (m *machine) LoadAgain(t *rapid.T) { m.Load(t) }
+
+func (m *machine) FailedLoad(t *rapid.T) {
+	needs(t, !m.aborted)
+	_, err := pgtemp.Load(ctx, m.conn, append(m.ids(t), 0, 0), pgtemp.PrimaryKey("value"))
+	require.ErrorContains(t, err, "23505")
+	m.failed()
+}
+
+func (m *machine) With(t *rapid.T) {
+	needs(t, !m.aborted)
+	ids := m.ids(t)
+	outcome := rapid.SampledFrom([]error{nil, errors.ErrUnsupported}).Draw(t, "outcome")
+	var db pgtemp.DB = m.conn
+	if rapid.Bool().Draw(t, "unwatched") {
+		db = m.conn.Conn()
+	}
+	var name string
+	require.Equal(t, outcome, pgtemp.With(ctx, db, ids, func(tx pgx.Tx, table *pgtemp.Table) error {
+		name = table.Name()
+		require.Equal(t, []sum{sum{}.plus(ids)}, must[sum](t, tx, sumSQL(table.SQL())))
+		must[int](t, tx, "INSERT INTO t_1 VALUES (1)")
+		return outcome
+	}, m.options(t)...))
+	if outcome == nil || len(m.levels) > 0 {
+		m.now.user++
+	}
+	if slices.Contains(must[string](t, m.conn, tempTablesSQL), name) {
+		require.Empty(t, must[int64](t, m.conn, "TABLE pg_temp."+name))
+	}
+}
+
+func (m *machine) Write(t *rapid.T) {
+	needs(t, !m.aborted)
+	l, ids := m.pick(t, m.stands), m.ids(t)
+	switch rapid.IntRange(0, 2).Draw(t, "way") {
+	case 0:
+		require.NoError(t, pgtemp.Append(ctx, l.Table, ids))
+	case 1:
+		m.exec(t, "TRUNCATE "+l.sql)
+		m.now.rows[l] = sum{}
+		fallthrough
+	default:
+		must[int](t, m.conn, "INSERT INTO "+l.sql+" (value) SELECT unnest($1::int8[])", ids)
+	}
+	m.now.rows[l] = m.now.rows[l].plus(ids)
+}
+
+func (m *machine) Alter(t *rapid.T) {
+	needs(t, !m.aborted)
+	m.nextID++
+	m.exec(t, fmt.Sprintf("ALTER TABLE %s ADD c%d int", m.pick(t, m.stands).sql, m.nextID))
+}
+
+// Release also releases leases that have ended, and forgets a few of those.
+func (m *machine) Release(t *rapid.T) {
+	l := m.pick(t, func(*lease) bool { return true })
+	if l.Release(); l.released {
+		m.leases = slices.DeleteFunc(m.leases, func(other *lease) bool { return other == l })
+	}
+	l.released = true
+}
+
+func (m *machine) ReleaseAgain(t *rapid.T) { m.Release(t) }
+
+func (m *machine) Begin(t *rapid.T) {
+	needs(t, !m.aborted && len(m.levels) < 5)
+	next := level{before: m.now.clone()}
+	api := rapid.Bool().Draw(t, "api")
+	var err error
+	switch {
+	case len(m.levels) == 0 && api:
+		next.tx, err = m.conn.Begin(ctx)
+	case len(m.levels) == 0:
+		m.exec(t, "begin")
+	case api && m.levels[len(m.levels)-1].tx != nil:
+		next.tx, err = m.levels[len(m.levels)-1].tx.Begin(ctx)
+	default:
+		next.name = rapid.SampledFrom([]string{"a", "b"}).Draw(t, "name")
+		m.exec(t, "SAVEPOINT "+next.name)
+	}
+	require.NoError(t, err)
+	m.levels = append(m.levels, next)
+}
+
+// End commits or rolls back any level, with those inside it.
+func (m *machine) End(t *rapid.T) {
+	needs(t, len(m.levels) > 0)
+	i := rapid.IntRange(0, len(m.levels)-1).Draw(t, "level")
+	for j := i; j < len(m.levels); j++ {
+		if m.levels[i].name != "" && m.levels[j].name == m.levels[i].name {
+			i = j
+		}
+	}
+	l, commit := m.levels[i], rapid.Bool().Draw(t, "commit")
+	needs(t, !commit || !m.aborted || i == 0)
+	stays := false
+	switch verb := map[bool]string{true: "COMMIT", false: "/* c */ Rollback"}[commit]; {
+	case l.tx != nil && commit:
+		require.Equal(t, m.aborted, l.tx.Commit(ctx) != nil)
+	case l.tx != nil:
+		require.NoError(t, l.tx.Rollback(ctx))
+	case i == 0:
+		suffix := rapid.SampledFrom([]string{"", "", " AND CHAIN", "; BEGIN"}).Draw(t, "suffix")
+		m.exec(t, verb+suffix)
+		stays = suffix != ""
+	case commit:
+		m.exec(t, "RELEASE "+l.name)
+	default:
+		m.exec(t, "ROLLBACK TO "+l.name)
+		stays = true
+	}
+	if !commit || m.aborted {
+		m.now = l.before
+		for _, l := range m.leases {
+			if _, ok := m.now.rows[l]; !ok && !l.released {
+				require.ErrorIs(t, l.Err(), pgtemp.ErrLost, "known without another statement")
+			}
+		}
+	}
+	if m.levels, m.aborted = m.levels[:i], false; stays {
+		m.levels = append(m.levels, level{name: l.name, before: m.now.clone()})
+	}
+}
+
+func (m *machine) EndAgain(t *rapid.T) { m.End(t) }
+
+func (m *machine) Fail(t *rapid.T) {
+	needs(t, !m.aborted)
+	sql := rapid.SampledFrom([]string{"SELECT 1/0", "TABLE t_2", "SELECT 1/0; COMMIT", "SELECT pg_sleep(9)"}).Draw(t, "sql")
+	limited, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if sql == "SELECT pg_sleep(9)" {
+		needs(t, rapid.IntRange(0, 3).Draw(t, "rarely") == 3)
+		defer time.AfterFunc(2*time.Millisecond, cancel).Stop()
+	}
+	_, err := m.conn.Exec(limited, sql)
+	require.Error(t, err)
+	if !pgconn.SafeToRetry(err) { // or else the context ended before anything was sent
+		m.failed()
+	}
+}
+
+func (m *machine) HiddenDrop(t *rapid.T) {
+	needs(t, !m.aborted)
+	names := must[string](t, m.conn, tempTablesSQL)
+	needs(t, len(names) > 0)
+	if i := rapid.IntRange(0, 2*len(names)).Draw(t, "table"); i < 2*len(names) {
+		names = names[i/2:][:1]
+		m.exec(t, hidden("DROP TABLE IF EXISTS pg_temp."+names[0]))
+	} else {
+		m.exec(t, hidden("DISCARD TEMP"))
+	}
+	maps.DeleteFunc(m.now.rows, func(l *lease, _ sum) bool { return slices.Contains(names, l.Name()) })
+}
+
+func (m *machine) Purge(t *rapid.T) {
+	needs(t, !m.aborted)
+	require.NoError(t, pgtemp.Purge(ctx, m.conn))
+	require.ElementsMatch(t, m.leased(), must[string](t, m.conn, tempTablesSQL))
+}
+
+func (m *machine) Restart(t *rapid.T) {
+	needs(t, len(m.levels) > 0 || rapid.IntRange(0, 3).Draw(t, "rarely") == 3)
+	err := m.conn.Restart(ctx)
+	if len(m.levels) > 0 {
+		require.ErrorIs(t, err, pgtemp.ErrCannotRestart)
+		return
+	}
+	require.NoError(t, err)
+	require.ElementsMatch(t, m.leased(), must[string](t, m.conn, tempTablesSQL))
+}
+
+func (m *machine) leased() (names []string) {
+	for _, l := range m.leases {
+		if m.stands(l) {
+			names = append(names, l.Name())
+		}
+	}
+	return names
+}
+
+func sumSQL(table string) string {
+	return "SELECT ARRAY[count(*), coalesce(sum(value), 0)::int8] FROM " + table
+}
+
+// Check runs after every step.
+func (m *machine) Check(t *rapid.T) {
+	*m.steps++
+	for _, l := range m.leases {
+		if m.stands(l) {
+			require.NoError(t, l.Err())
+			if !m.aborted {
+				require.Equal(t, []sum{m.now.rows[l]}, must[sum](t, m.conn, sumSQL(l.sql)))
+			}
+			continue
+		}
+		// A hidden drop costs the first use an error from the server. Nothing else is sent.
+		unnoticed := l.Err() == nil
+		if unnoticed && m.aborted {
+			continue
+		}
+		_, err := list[sum](m.conn, sumSQL(l.sql))
+		if l.lost = true; l.released {
+			require.ErrorIs(t, err, pgtemp.ErrReleased)
+		} else {
+			require.ErrorIs(t, err, pgtemp.ErrLost)
+		}
+		if unnoticed {
+			m.failed()
+		}
+	}
+	if m.aborted {
+		return
+	}
+	require.Len(t, must[int](t, m.conn, "TABLE t_1"), m.now.user)
+	catalog := must[string](t, m.conn, tempTablesSQL)
+	require.Subset(t, catalog, m.leased())
+	if stats := m.conn.Stats(); len(m.levels) == 0 {
+		require.Equal(t, len(m.leased()), stats.Live)
+		require.LessOrEqual(t, stats.Idle, maxIdle)
+		require.LessOrEqual(t, len(catalog), stats.Live+stats.Idle, "a table that the registry lacks")
+	}
+}
+
+func TestModel(t *testing.T) {
+	config, err := pgx.ParseConfig(pgtest.WithParam(pgtest.URL(t), "synchronous_commit", "off"))
+	require.NoError(t, err)
+	steps, want := 0, 6000
+	if *soak {
+		want = 1_000_000
+	}
+	require.NoError(t, flag.Set("rapid.steps", "60"))
+	require.NoError(t, flag.Set("rapid.checks", "25"))
+	require.NoError(t, flag.Set("rapid.nofailfile", "true"))
+	for seed := *firstSeed; steps < want && !t.Failed(); seed += 1 << 20 {
+		require.NoError(t, flag.Set("rapid.seed", fmt.Sprint(seed)))
+		rapid.Check(t, func(t *rapid.T) {
+			config.DefaultQueryExecMode = pgx.QueryExecMode(rapid.Int32Range(1, 5).Draw(t, "mode"))
+			conn, err := pgtemp.ConnectConfig(ctx, config, pgtemp.MaxIdle(maxIdle))
+			require.NoError(t, err)
+			defer conn.Close(ctx)
+			m := &machine{conn: conn, now: world{rows: map[*lease]sum{}}, steps: &steps}
+			m.exec(t, "DROP TABLE IF EXISTS t_1; CREATE TABLE t_1 (id int)")
+			t.Repeat(rapid.StateMachineActions(m))
+		})
+	}
+	t.Logf("%d steps", steps)
+}
+
+var firstSeed = flag.Int("seed", 1, "the model test's first seed")
