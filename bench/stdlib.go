@@ -42,7 +42,7 @@ func DatabaseSQL(size int) Case {
 		}))
 	}
 	c.Contenders = append(c.Contenders, contender(Ours, "", func(ctx context.Context, db *sql.DB, in *input[line[int64]]) error {
-		return pgtempsql.With(ctx, db, in.rows, func(tx pgtempsql.DB, t *pgtemp.Table) error {
+		return pgtempsql.With(ctx, db, in.rows, func(tx *sql.Tx, t *pgtemp.Table) error {
 			return in.check(tx.QueryRowContext(ctx, j.joinSQL(t.SQL()+" k", 0)))
 		})
 	}))

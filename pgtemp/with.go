@@ -41,6 +41,9 @@ func With[T any](ctx context.Context, db DB, rows []T, fn func(tx pgx.Tx, t *Tab
 		err = w.close(ctx, outcome)
 	}()
 	outcome = h.do(ctx, func(s *session.Session) (err error) {
+		if h.lent != nil && s.Conn().PgConn().TxStatus() == 'I' {
+			return errors.New("pgtemp: the handle is not in a transaction; use With")
+		}
 		t.s, view.conn, w.scope = s, &Conn{s: s}, s.Scope(h.exposed)
 		if t.lease, err = w.scope.Open(ctx, &req.Request, true); err == nil && h.lent == nil {
 			view.Tx, err = s.AnyTx(ctx)

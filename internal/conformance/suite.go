@@ -4,6 +4,7 @@ package conformance
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"strings"
 	"testing"
@@ -30,8 +31,25 @@ type Tx struct {
 // Transact runs fn in a transaction of the library's, and commits if it returns nil.
 type Transact func(ctx context.Context, fn func(Tx) error) error
 
-// Plain returns the Tx of a library that adds nothing to database/sql's calls.
-func Plain(ctx context.Context, tx pgtempsql.DB) Tx {
+// Transacting returns the Transact of a library whose transactions work like database/sql's.
+func Transacting[T interface {
+	pgtempsql.DB
+	driver.Tx
+}](begin func(context.Context) (T, error)) Transact {
+	return func(ctx context.Context, fn func(Tx) error) error {
+		tx, err := begin(ctx)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback()
+		if err := fn(plain(ctx, tx)); err != nil {
+			return err
+		}
+		return tx.Commit()
+	}
+}
+
+func plain(ctx context.Context, tx pgtempsql.DB) Tx {
 	exec := func(sql string) error {
 		_, err := tx.ExecContext(ctx, sql)
 		return err
@@ -39,8 +57,15 @@ func Plain(ctx context.Context, tx pgtempsql.DB) Tx {
 	return Tx{
 		Handle: tx,
 		Int: func(query string) (n int64, err error) {
-			err = tx.QueryRowContext(ctx, query).Scan(&n)
-			return n, err
+			rows, err := tx.QueryContext(ctx, query)
+			if err != nil {
+				return 0, err
+			}
+			defer rows.Close()
+			if rows.Next() {
+				err = rows.Scan(&n)
+			}
+			return n, errors.Join(err, rows.Err())
 		},
 		Savepoint: func(name string) (func() error, error) {
 			return func() error { return exec("ROLLBACK TO " + name) }, exec("SAVEPOINT " + name)
@@ -108,7 +133,7 @@ func (s suite) expect(tx Tx, query string, want int) {
 
 // with checks a lease of n rows through the library, then calls fn.
 func (s suite) with(tx Tx, n int, fn func() error) (name string, err error) {
-	err = pgtempsql.With(s.Context(), tx.Handle, items(n, 1), func(_ pgtempsql.DB, t *pgtemp.Table) error {
+	err = pgtempsql.WithTx(s.Context(), tx.Handle, items(n, 1), func(t *pgtemp.Table) error {
 		name = t.SQL()
 		s.expect(tx, "SELECT sum(id)::int8 FROM "+name, n*(n+1)/2)
 		return fn()
@@ -128,7 +153,7 @@ func exactRows(s suite) {
 			})
 			return err
 		})
-		s.expect(Plain(s.Context(), s.db), "SELECT count(*) FROM (TABLE "+outer+" UNION ALL TABLE "+inner+") t", 0)
+		s.expect(plain(s.Context(), s.db), "SELECT count(*) FROM (TABLE "+outer+" UNION ALL TABLE "+inner+") t", 0)
 	}
 }
 

@@ -21,12 +21,10 @@ var ErrDriver = errors.New("pgtemp: the handle must use pgx's driver, github.com
 	"and pass arguments to it unchanged (for Bun, pass the embedded tx.Tx)")
 
 // DB is a *sql.DB, a *sql.Conn or a *sql.Tx, or something that passes these calls on to
-// one: sqlx's types, or GORM's Statement.ConnPool.
+// one: sqlx's types, GORM's Statement.ConnPool, or an ent transaction with sql/execquery.
 type DB interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
 }
 
 // carrier is a statement that is never run. It is valid and takes one argument, for

@@ -7,6 +7,7 @@
 package pgtempsql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -14,60 +15,53 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/gopgtemp/go-pgtemp/internal/lend"
 	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
 	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
-type beginner interface {
+// Beginner is a *sql.DB or a *sql.Conn, or a type that embeds one.
+type Beginner interface {
 	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
 }
 
-var errNoTx = errors.New("pgtemp: the handle is not in a transaction and cannot begin one; pass a *sql.DB or a transaction")
-
-// With calls fn with a transaction and a table that holds the rows, as pgtemp.With does.
-// Given a *sql.DB or a *sql.Conn, it begins a *sql.Tx, and commits it if fn returns nil.
-// Given a transaction, it passes that on and leaves it open. Nest calls for more tables.
-func With[T any](ctx context.Context, db DB, rows []T, fn func(tx DB, t *pgtemp.Table) error, opts ...pgtemp.Option) error {
+// With begins a transaction and calls fn with it and a table that holds the rows, as
+// pgtemp.With does. It commits if fn returns nil. For more tables, call WithTx inside.
+func With[T any](ctx context.Context, db Beginner, rows []T, fn func(tx *sql.Tx, t *pgtemp.Table) error, opts ...pgtemp.Option) error {
 	site := caller()
-	run := func(tx DB) error {
-		conn := lent(tx, site)
-		do := conn.Do
-		opened := false
-		conn.Do = func(ctx context.Context, fn func(*pgx.Conn) error) error {
-			return do(ctx, func(conn *pgx.Conn) error {
-				if !opened && conn.PgConn().TxStatus() == 'I' {
-					return errNoTx
-				}
-				opened = true
-				return fn(conn)
-			})
+	if conn, ok := db.(*sql.Conn); ok {
+		// database/sql would begin a second time, and our COMMIT would end the first.
+		if open, err := inTransaction(ctx, conn); err != nil || open {
+			return cmp.Or(err, errors.New("pgtemp: the connection is in a transaction already; use WithTx"))
 		}
-		return pgtemp.With(ctx, conn, rows, func(_ pgx.Tx, t *pgtemp.Table) error { return fn(tx, t) }, opts...)
 	}
-
-	starter, ok := db.(beginner)
-	if _, pinned := db.(*sql.Conn); !ok || pinned && inTransaction(ctx, db) {
-		return run(db)
-	}
-	tx, err := starter.BeginTx(ctx, nil)
+	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback() //nolint:errcheck // after a commit it does nothing, and otherwise there is an error to return
-	if err := run(tx); err != nil {
+	defer tx.Rollback()
+	if err := with(ctx, lent(tx, site), rows, func(t *pgtemp.Table) error { return fn(tx, t) }, opts); err != nil {
 		return err
 	}
 	return tx.Commit()
 }
 
-// inTransaction finds a transaction that was begun on a *sql.Conn, which a second COMMIT would end.
-func inTransaction(ctx context.Context, db DB) (open bool) {
-	_ = lent(db, 0).Do(ctx, func(conn *pgx.Conn) error { // BeginTx will meet the same error
+// WithTx is With inside a transaction of the caller's, which stays open.
+func WithTx[T any](ctx context.Context, tx DB, rows []T, fn func(t *pgtemp.Table) error, opts ...pgtemp.Option) error {
+	return with(ctx, lent(tx, caller()), rows, fn, opts)
+}
+
+func with[T any](ctx context.Context, conn *lend.Conn, rows []T, fn func(*pgtemp.Table) error, opts []pgtemp.Option) error {
+	return pgtemp.With(ctx, conn, rows, func(_ pgx.Tx, t *pgtemp.Table) error { return fn(t) }, opts...)
+}
+
+func inTransaction(ctx context.Context, db DB) (open bool, err error) {
+	err = lent(db, 0).Do(ctx, func(conn *pgx.Conn) error {
 		open = conn.PgConn().TxStatus() != 'I'
 		return nil
 	})
-	return open
+	return open, err
 }
 
 // Query runs one statement in which pgtemp.Input holds the rows, as pgtemp.Query does.

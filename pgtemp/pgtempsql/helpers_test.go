@@ -19,21 +19,11 @@ import (
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
-func nothing(pgtempsql.DB, *pgtemp.Table) error { return nil }
+func nothing(*pgtemp.Table) error { return nil }
 
 func TestConformance(t *testing.T) {
 	conformance.Run(t, func(_ *testing.T, db *sql.DB) conformance.Transact {
-		return func(ctx context.Context, fn func(conformance.Tx) error) error {
-			tx, err := db.BeginTx(ctx, nil)
-			if err != nil {
-				return err
-			}
-			defer tx.Rollback()
-			if err := fn(conformance.Plain(ctx, tx)); err != nil {
-				return err
-			}
-			return tx.Commit()
-		}
+		return conformance.Transacting(func(ctx context.Context) (*sql.Tx, error) { return db.BeginTx(ctx, nil) })
 	})
 }
 
@@ -67,8 +57,8 @@ func TestHelpersOnDBAndConn(t *testing.T) {
 		return n
 	}
 	errNo := errors.New("no")
-	save := func(handle pgtempsql.DB, outcome error) {
-		require.Equal(t, outcome, pgtempsql.With(ctx, handle, []int64{1, 2}, func(tx pgtempsql.DB, table *pgtemp.Table) error {
+	save := func(handle pgtempsql.Beginner, outcome error) {
+		require.Equal(t, outcome, pgtempsql.With(ctx, handle, []int64{1, 2}, func(tx *sql.Tx, table *pgtemp.Table) error {
 			require.Contains(t, group.Leases()[0].Site, "helpers_test.go:")
 			require.NoError(t, pgtemp.Append(ctx, table, []int64{3}))
 			_, err := tx.ExecContext(ctx, "INSERT INTO saved TABLE "+table.SQL())
@@ -77,7 +67,10 @@ func TestHelpersOnDBAndConn(t *testing.T) {
 		}))
 	}
 
-	for _, handle := range []pgtempsql.DB{db, conn} {
+	for _, handle := range []interface {
+		pgtempsql.DB
+		pgtempsql.Beginner
+	}{db, conn} {
 		save(handle, errNo)
 		require.Zero(t, count())
 		save(handle, nil)
@@ -89,11 +82,11 @@ func TestHelpersOnDBAndConn(t *testing.T) {
 
 	tx, err := conn.BeginTx(ctx, nil)
 	require.NoError(t, err)
-	save(conn, nil)
+	require.ErrorContains(t, pgtempsql.With(ctx, conn, []int{1}, nil), "use WithTx")
+	require.NoError(t, pgtempsql.WithTx(ctx, conn, []int{1}, nothing))
 	require.NoError(t, tx.Rollback())
-	require.Zero(t, count(), "With joined the transaction that was open on the connection")
-	require.ErrorIs(t, pgtempsql.With(ctx, tx, []int{1}, nothing), sql.ErrTxDone)
-	require.ErrorContains(t, pgtempsql.With(ctx, struct{ pgtempsql.DB }{db}, []int{1}, nothing), "not in a transaction")
+	require.ErrorIs(t, pgtempsql.WithTx(ctx, tx, []int{1}, nothing), sql.ErrTxDone)
+	require.ErrorContains(t, pgtempsql.WithTx(ctx, db, []int{1}, nothing), "not in a transaction")
 
 	require.NoError(t, conn.Close())
 	require.Equal(t, 2, group.Stats().Idle)
@@ -108,7 +101,7 @@ func TestCancelledContextEndsTheLease(t *testing.T) {
 	defer db.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	var kept *pgtemp.Table
-	require.Error(t, pgtempsql.With(ctx, db, []int{1}, func(_ pgtempsql.DB, table *pgtemp.Table) error {
+	require.Error(t, pgtempsql.With(ctx, db, []int{1}, func(_ *sql.Tx, table *pgtemp.Table) error {
 		kept = table
 		cancel()
 		return nil
@@ -139,7 +132,7 @@ func TestAnotherDriverGetsAClearError(t *testing.T) {
 	tx, err := db.BeginTx(ctx, nil)
 	require.NoError(t, err)
 	for _, handle := range []pgtempsql.DB{db, tx} {
-		require.ErrorIs(t, pgtempsql.With(ctx, handle, []int{1}, nothing), pgtempsql.ErrDriver)
+		require.ErrorIs(t, pgtempsql.WithTx(ctx, handle, []int{1}, nothing), pgtempsql.ErrDriver)
 		_, err := pgtempsql.Upsert(ctx, handle, "t", []int{1})
 		require.ErrorIs(t, err, pgtempsql.ErrDriver)
 		_, err = pgtempsql.Query(ctx, handle, []int{1}, "SELECT FROM "+pgtemp.Input) //nolint:rowserrcheck // there are none

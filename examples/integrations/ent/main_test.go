@@ -1,0 +1,20 @@
+package main
+
+import (
+	"database/sql"
+	"testing"
+
+	"github.com/gopgtemp/go-pgtemp/internal/conformance"
+	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+func Example() {
+	main()
+	// Output: [Product(id=1, name=fig) Product(id=3, name=prune)]
+}
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, func(_ *testing.T, db *sql.DB) conformance.Transact { return conformance.Transacting(open(db).Tx) })
+}
