@@ -66,6 +66,7 @@ func (s *Session) survey(ctx context.Context, tables []*table) error {
 
 func (s *Session) accept(t *table, f finding, exists bool, xid string) {
 	r := &t.Data
+	was := r.present
 	r.present = exists && (t.Shape().Name == "" || f.comment == mark(t))
 	r.foreign = exists && !r.present && strings.HasPrefix(f.comment, "pgtemp ")
 	r.pages, r.statRows, r.statPages = f.pages, f.statRows, f.statPages
@@ -76,7 +77,7 @@ func (s *Session) accept(t *table, f finding, exists bool, xid string) {
 
 	// What we see may be the work of the open transaction, unless that has written
 	// nothing or we saw the same from an earlier one.
-	committed := s.status() == idle || xid == "" || r.seenIn != "" && r.seenIn != xid
+	committed := s.status() == idle || xid == "" || r.doubted && r.present == was && r.seenIn != "" && r.seenIn != xid
 	r.doubted, r.seenIn = !committed && s.sight != watched, xid
 	if !committed {
 		s.levels.Note(t, record{Changed: true})

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gopgtemp/go-pgtemp/bench"
+)
+
+type timings map[string]bench.Timing
+
+// fastest returns the quickest of the named contenders that took part.
+func (t timings) fastest(names ...string) (best string) {
+	for _, name := range names {
+		if timing, ok := t[name]; ok && (best == "" || timing.Cycle < t[best].Cycle) {
+			best = name
+		}
+	}
+	return best
+}
+
+func (t timings) best() string { return t.fastest(bench.Ordinary...) }
+
+// speedup is how many times as fast as the rival ours is.
+func (t timings) speedup(ours, rival string) float64 {
+	return float64(t[rival].Cycle) / float64(t[ours].Cycle)
+}
+
+func (t timings) times(names ...string) (cells []string) {
+	for _, name := range names {
+		cells = append(cells, duration(t[name].Cycle))
+	}
+	return cells
+}
+
+func duration(d time.Duration) string {
+	switch {
+	case d == 0:
+		return ""
+	case d < time.Millisecond:
+		return fmt.Sprintf("%d µs", d.Microseconds())
+	case d < time.Second:
+		return fmt.Sprintf("%.3g ms", d.Seconds()*1000)
+	}
+	return fmt.Sprintf("%.2f s", d.Seconds())
+}
+
+func count(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", count(n/1000), n%1000)
+}
+
+func times(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }
+
+// goal prints a ratio with the least that it should be.
+func goal(ratio, least float64) string {
+	return fmt.Sprintf("%s (%s %gx)", times(ratio), verdict(math.Round(ratio*100) >= math.Round(least*100)), least)
+}
+
+func verdict(met bool) string {
+	if met {
+		return "meets"
+	}
+	return "**misses**"
+}
+
+func (r *report) table(title string, heads ...string) {
+	fmt.Fprintf(&r.text, "\n### %s\n\n", title)
+	r.row(heads...)
+	r.text.WriteString(strings.Repeat("|---", len(heads)) + "|\n")
+}
+
+func (r *report) row(cells ...string) { r.text.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
