@@ -1,6 +1,7 @@
 package pgtemp
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -38,14 +39,27 @@ func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 type batchResults struct {
 	pgx.BatchResults
 	call
-	conn *Conn
-	tx   pgx.Tx
+	conn   *Conn
+	tx     pgx.Tx
+	closed bool
 }
 
 // item passes on the errors of one statement in a batch.
 type item struct{ batch *batchResults }
 
-func (i item) finish(err error) error { return i.batch.s.Observe(i.batch.ctx, &i.batch.st, err) }
+func (i item) finish(err error) error {
+	switch br := i.batch; {
+	case err == nil:
+		return nil
+	case br.done || !br.s.Conn().PgConn().IsBusy():
+		// pgx has ended the batch. The connection may be used before a deferred Close.
+		return cmp.Or(br.call.finish(err), err)
+	default:
+		return br.s.Observe(br.ctx, &br.st, err)
+	}
+}
+
+func (i item) resume() { i.batch.resume() }
 
 func (br *batchResults) Exec() (pgconn.CommandTag, error) {
 	tag, err := br.BatchResults.Exec()
@@ -70,12 +84,24 @@ type batchRow struct {
 
 func (r batchRow) Scan(dest ...any) error { return r.item.finish(r.inner.Scan(dest...)) }
 
-func (br *batchResults) Close() error { return br.finish(br.BatchResults.Close()) }
+func (br *batchResults) Close() error {
+	br.resume()
+	first := !br.closed
+	br.closed = true
+	err := br.finish(br.BatchResults.Close())
+	if began, ok := br.Tx().(*tx); ok && first && br.s.Conn().PgConn().TxStatus() == 'I' {
+		began.closed = true // or its statements would each commit on their own
+	}
+	return err
+}
 
 // Tx wraps the transaction of a batch that began one.
 func (br *batchResults) Tx() pgx.Tx {
 	if inner := br.BatchResults.Tx(); inner != nil && br.tx == nil {
-		br.tx = newTx(br.conn, inner, "")
+		br.tx = newTx(br.conn, inner, func(ctx context.Context) error {
+			// Only pgx's transaction knows the batch's CommitQuery.
+			return br.s.Run(ctx, "COMMIT", nil, func(string) error { return inner.Commit(ctx) })
+		})
 	}
 	return br.tx
 }

@@ -1,6 +1,7 @@
 package pgtemp
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5"
@@ -105,21 +106,22 @@ func (c *Conn) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, erro
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	sql := "BEGIN"
-	if options.BeginQuery != "" {
-		sql = options.BeginQuery
+	var begin pgx.Batch
+	begin.BeginTx(options) // pgx renders the options
+	if _, err := c.s.Exec(ctx, begin.QueuedQueries[0].SQL); err != nil {
+		return nil, err
 	}
-	var inner pgx.Tx
-	err := c.s.Run(ctx, sql, nil, func(string) (err error) {
-		if err = ctx.Err(); err == nil { // pgx would close the connection over it
-			inner, err = c.s.Conn().BeginTx(ctx, options)
-		}
-		return err
-	})
+	inner, err := c.s.AnyTx(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return newTx(c, inner, options.CommitQuery), nil
+	return newTx(c, inner, func(ctx context.Context) error {
+		tag, err := c.s.Exec(ctx, cmp.Or(options.CommitQuery, "commit"))
+		if err == nil && tag.String() == "ROLLBACK" {
+			return pgx.ErrTxCommitRollback
+		}
+		return err
+	}), nil
 }
 
 // Exec is pgx's Exec.
@@ -167,6 +169,15 @@ func (c *Conn) DeallocateAll(ctx context.Context) error {
 func (c *Conn) Ping(ctx context.Context) error {
 	_, err := c.Exec(ctx, "-- ping")
 	return err
+}
+
+// WaitForNotification is pgx's WaitForNotification. Prefer it to the one on [Conn.Conn],
+// which after Connect returns 5 seconds later than its context ends.
+func (c *Conn) WaitForNotification(ctx context.Context) (*pgconn.Notification, error) {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	return c.s.WaitForNotification(ctx)
 }
 
 // IsClosed reports whether the connection was closed or has died.

@@ -45,7 +45,7 @@ func TempBuffers(size string) ConnOption { return func(c *session.Config) { c.Te
 // does in session mode. Without it, a lease behind a proxy must live inside a transaction.
 func PinnedBackend() ConnOption { return func(c *session.Config) { c.Pinned = true } }
 
-// AfterConnect runs fn on each backend that Connect or Restart opens.
+// AfterConnect runs fn on each backend that Connect or Restart opens. It must take no lease.
 func AfterConnect(fn func(ctx context.Context, conn *pgx.Conn) error) ConnOption {
 	return func(c *session.Config) { c.AfterConnect = fn }
 }

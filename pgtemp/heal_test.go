@@ -129,6 +129,32 @@ func TestDeathOfALeasedTableIsLoudOnEveryPath(t *testing.T) {
 	})
 }
 
+func TestLateCloseOfAFailedBatchHarmsNoNewLease(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
+		dead := load(t, conn, 1)
+		behindOurBack(t, conn, "DISCARD TEMP")
+		var b pgx.Batch
+		b.Queue("TABLE " + dead.SQL())
+		results := conn.SendBatch(ctx, &b)
+		_, err := results.Exec()
+		require.ErrorIs(t, err, pgtemp.ErrLost)
+		next := load(t, conn, 2)
+		require.ErrorIs(t, results.Close(), pgtemp.ErrLost)
+		holds(t, conn, next, 2)
+	})
+}
+
+func TestRefillThatABatchWouldRollBackIsRefused(t *testing.T) {
+	conn := connect(t)
+	kept := load(t, conn, 1)
+	rebuilt := loadRows(t, conn, keys(2), pgtemp.Refill(func(ctx context.Context, table *pgtemp.Table) error {
+		return pgtemp.Append(ctx, table, keys(2))
+	}))
+	load(t, conn, upTo(large)...).Release()
+	exec(t, conn, "DROP TABLE "+rebuilt.SQL()+"; BEGIN; SAVEPOINT a")
+	require.ErrorIs(t, execErr(conn, "ROLLBACK TO a; TABLE "+kept.SQL()+"; TABLE "+rebuilt.SQL()), pgtemp.ErrLost)
+}
+
 func TestDropThroughTheWrapperLosesTheLeaseAtOnce(t *testing.T) {
 	conn := connect(t)
 	for _, sql := range []string{"DROP TABLE %s", "DISCARD TEMP -- %s", "ALTER TABLE %s RENAME TO mine"} {
@@ -315,11 +341,11 @@ func TestNextOwnerGetsTheDeclaredShape(t *testing.T) {
 				require.NotEqual(t, first.Name(), next.Name())
 				next.Release()
 				if inTx && tc.leftover != "" {
-					require.NotContains(t, column[int64](t, on, tc.leftover), int64(7))
+					require.NotContains(t, column[int64](t, conn.Conn(), tc.leftover), int64(7))
 				}
 				require.NoError(t, pgtemp.Purge(ctx, on))
 				if tc.leftover != "" {
-					requireCode(t, execErr(on, tc.leftover), "42P01")
+					requireCode(t, execErr(conn.Conn(), tc.leftover), "42P01")
 					break
 				}
 			}

@@ -218,6 +218,39 @@ func TestNamedPreparedStatementEndsWithItsLease(t *testing.T) {
 	}
 }
 
+func TestExecuteIsCheckedLikeTheStatementItRuns(t *testing.T) {
+	conn := connect(t)
+	load(t, conn, 666).Release()
+	exec(t, conn, "BEGIN; SAVEPOINT a")
+	table := load(t, conn, 1)
+	exec(t, conn, "SELECT 1; PREPARE declared AS TABLE "+table.SQL())
+	_, err := conn.Prepare(ctx, "prepared", "TABLE "+table.SQL())
+	require.NoError(t, err)
+	require.EqualValues(t, 1, value[int64](t, conn, "EXECUTE declared"))
+	exec(t, conn, "ROLLBACK TO a")
+	for _, sql := range []string{"EXECUTE declared", `execute "prepared"`, "EXPLAIN ANALYZE EXECUTE declared", "CREATE TABLE copied AS EXECUTE declared"} {
+		require.ErrorIs(t, execErr(conn, sql), pgtemp.ErrLost, sql)
+	}
+}
+
+func TestDeallocateBehavesLikePgx(t *testing.T) {
+	conn := connect(t)
+	table := load(t, conn, 1)
+	sql := "TABLE " + table.SQL() + " -- mine"
+	_, err := conn.Prepare(ctx, sql, sql)
+	require.NoError(t, err)
+	table.Release()
+	require.NoError(t, conn.Deallocate(ctx, sql))
+	require.Zero(t, value[int](t, conn, "SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE '%mine'"))
+
+	exec(t, conn, "DEALLOCATE ALL; PREPARE a AS SELECT 1; PREPARE b AS SELECT 2")
+	require.NoError(t, conn.Deallocate(ctx, "b"))
+	for range 2 {
+		require.Equal(t, []string{"a"}, column[string](t, conn, "SELECT name FROM pg_prepared_statements WHERE from_sql"))
+		restart(t, conn)
+	}
+}
+
 func TestStampsAroundTheWrapperOrOnAnotherConnectionFail(t *testing.T) {
 	url := pgtest.URL(t)
 	a, b := connectTo(t, url), connectTo(t, url)

@@ -154,6 +154,16 @@ func TestIdleTablesAreEvictedOnAConnectionThatIsAlwaysInATransaction(t *testing.
 	require.LessOrEqual(t, conn.Stats().Idle, 4)
 }
 
+func TestIdleTablesAreEvictedFromAChainOfTransactions(t *testing.T) {
+	conn := connect(t, pgtemp.MaxIdle(3))
+	exec(t, conn, "BEGIN")
+	for i := range 20 {
+		loadRows(t, conn, []int{1}, pgtemp.As(fmt.Sprint("c", i))).Release()
+		exec(t, conn, "COMMIT AND CHAIN")
+	}
+	require.Len(t, tempTables(t, conn), 4)
+}
+
 func TestOldTablesExpireOrAreResetAndOldLeasesAreReported(t *testing.T) {
 	var seen events
 	conn := connect(t, seen.option())

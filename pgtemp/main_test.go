@@ -124,9 +124,9 @@ func newPool(t *testing.T, url string, size int32, adjust ...func(*pgxpool.Confi
 }
 
 // ownServer is for tests that need a superuser or that disturb the server.
-func ownServer(t *testing.T, settings ...string) *pgtest.Server {
+func ownServer(t *testing.T) *pgtest.Server {
 	t.Helper()
-	return pgtest.Own(pgtest.NewServer(settings...))(t)
+	return pgtest.Own(pgtest.NewServer())(t)
 }
 
 func inEveryMode(t *testing.T, test func(t *testing.T, conn *pgtemp.Conn)) {

@@ -85,6 +85,8 @@ type queryEnd struct {
 	within
 }
 
+func (*queryEnd) resume() {}
+
 func (e *queryEnd) finish(err error) error {
 	defer e.handle.release()
 	return e.close(e.ctx, err)

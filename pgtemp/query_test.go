@@ -70,6 +70,7 @@ func TestQueryTakesOrdinarySpellings(t *testing.T) {
 			{sql: "SELECT INPUT.value FROM INPUT, items WHERE id = INPUT.value /* INPUT */ ORDER BY 1"},
 			{sql: `SELECT a.value FROM INPUT AS a JOIN INPUT "B" USING (value) WHERE 'INPUT' <> '' ORDER BY 1`},
 			{sql: "WITH gone AS (DELETE FROM items USING INPUT WHERE id = -value) SELECT id FROM " + leased.SQL() + " WHERE id IN (SELECT value FROM INPUT) ORDER BY 1"},
+			{sql: "SELECT id FROM items JOIN INPUT k(id) USING (id) ORDER BY 1 FOR UPDATE"},
 			{"SELECT value FROM INPUT WHERE value > @least ORDER BY 1", []any{pgx.NamedArgs{"least": 1}}},
 			{"SELECT value FROM INPUT WHERE value > $1 ORDER BY 1", []any{pgx.QueryExecModeSimpleProtocol, 1}},
 			{"SELECT value FROM INPUT WHERE value > $1 ORDER BY 1", []any{pgx.QueryExecModeDescribeExec, 1}},
@@ -102,6 +103,9 @@ func TestReadOnlyTransactionAndHotStandby(t *testing.T) {
 		countPairs(t, handle, pairs(pastArrays))
 	}
 	require.NoError(t, readOnly.Commit(ctx))
+
+	exec(t, readOnly.Conn(), "CREATE TABLE products (id int PRIMARY KEY, name text); GRANT ALL ON products TO visitor")
+	require.Len(t, padded(), int(upsert(t, visitor, "products", padded()).Inserted))
 }
 
 func TestWarmTableServesAReadOnlyTransaction(t *testing.T) {

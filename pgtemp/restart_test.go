@@ -204,6 +204,53 @@ func TestRestartKeepsSettingsRoleAndPreparedStatements(t *testing.T) {
 	}
 }
 
+func TestRestartKeepsWhatTheNewBackendCannotSeeYet(t *testing.T) {
+	conn := connect(t)
+	exec(t, conn, "DO 'BEGIN END'; SET plpgsql.print_strict_params = on")
+	table := loadRows(t, conn, keys(1), pgtemp.Named("wanted"))
+	_, err := conn.Prepare(ctx, "ids", "TABLE wanted")
+	require.NoError(t, err)
+	table.Release()
+	restart(t, conn)
+	restart(t, conn)
+	require.Equal(t, "on", value[string](t, conn, "SHOW plpgsql.print_strict_params"))
+	loadRows(t, conn, keys(2), pgtemp.Named("wanted"))
+	require.Equal(t, 2, value[int](t, conn, "ids"))
+}
+
+func TestWaitForNotificationEndsWithItsContext(t *testing.T) {
+	conn := connect(t)
+	exec(t, conn, "LISTEN news; NOTIFY news, 'first'")
+	n, err := conn.WaitForNotification(ctx)
+	require.NoError(t, err)
+	require.Equal(t, "first", n.Payload)
+
+	// Were the wait to outlast its context, it would get this one.
+	other, sent := plain(t, pgtest.URL(t)), make(chan error, 1)
+	short, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+	defer cancel()
+	late := time.AfterFunc(3*time.Second, func() { sent <- execErr(other, "NOTIFY news") })
+	_, err = conn.WaitForNotification(short)
+	if !late.Stop() {
+		require.NoError(t, <-sent)
+	}
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.NoError(t, conn.Ping(ctx))
+}
+
+func TestRowsClosedLongAfterTheirTimeoutKeepTheConnection(t *testing.T) {
+	conn := connect(t)
+	table := load(t, conn, 1)
+	ending, cancel := context.WithCancel(ctx)
+	rows, err := conn.Query(ending, "SELECT generate_series(1, 100000000)")
+	require.NoError(t, err)
+	cancel()
+	time.Sleep(5500 * time.Millisecond) // past the time that a server has to answer a cancel
+	rows.Close()
+	require.ErrorIs(t, rows.Err(), context.Canceled)
+	holds(t, conn, table, 1)
+}
+
 func TestRestartAfterTheBackendDied(t *testing.T) {
 	for name, disaster := range map[string]func(t *testing.T, primary, standby *pgtest.Server, conn *pgtemp.Conn){
 		"killed": func(t *testing.T, primary, _ *pgtest.Server, conn *pgtemp.Conn) { kill(t, primary.URL(), conn) },

@@ -36,6 +36,13 @@ func (k *call) open(ctx context.Context, c *Conn) error {
 	return c.s.Start(ctx, &k.st)
 }
 
+// resume comes before reading more of the results.
+func (k *call) resume() {
+	if !k.done && k.ctx.Err() != nil {
+		k.s.Resume()
+	}
+}
+
 func (k *call) finish(err error) error {
 	if !k.done {
 		k.done, k.err = true, k.s.Finish(k.ctx, &k.st, err)
@@ -63,8 +70,12 @@ type queryRows struct {
 	call call
 }
 
-// ender is told once that rows have ended, and returns the error for the user.
-type ender interface{ finish(error) error }
+// ender follows the reading of a result.
+type ender interface {
+	resume()
+	// finish is called once, and returns the error for the user.
+	finish(error) error
+}
 
 // rows passes the end of a result to an ender.
 type rows struct {
@@ -77,6 +88,7 @@ type rows struct {
 func (r *rows) Close() {
 	if !r.ended {
 		r.ended = true
+		r.ender.resume()
 		r.Rows.Close()
 		r.err = r.ender.finish(r.Rows.Err())
 	}
@@ -86,7 +98,7 @@ func (r *rows) Next() bool {
 	if r.ended {
 		return false
 	}
-	if r.Rows.Next() {
+	if r.ender.resume(); r.Rows.Next() {
 		return true
 	}
 	r.Close()
@@ -143,6 +155,7 @@ func (r *row) Scan(dest ...any) error {
 	if r.done {
 		return r.err
 	}
+	r.resume()
 	return r.finish(r.inner.Scan(dest...))
 }
 

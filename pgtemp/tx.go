@@ -16,7 +16,7 @@ import (
 // Each statement goes through the Conn. After Commit or Rollback, every method returns
 // pgx.ErrTxClosed.
 type tx struct {
-	pgx.Tx // pgx's own, on the backend where this began
+	pgx.Tx // one of pgx's, on the backend where this began
 
 	conn   *Conn
 	parent *tx
@@ -27,31 +27,26 @@ type tx struct {
 	within *within
 }
 
-func newTx(c *Conn, inner pgx.Tx, commitQuery string) *tx {
+// newTx returns a transaction that has begun. pgx's own would close the connection,
+// and lose every table, if a context ended just before BEGIN, COMMIT or ROLLBACK.
+func newTx(c *Conn, inner pgx.Tx, sendCommit func(context.Context) error) *tx {
 	return &tx{Tx: inner, conn: c, end: func(ctx context.Context, commit bool) error {
-		if commit && ctx.Err() == nil {
-			sent := false
-			err := c.s.Run(ctx, cmp.Or(commitQuery, "COMMIT"), nil, func(string) error {
-				sent = true
-				return inner.Commit(ctx)
-			})
-			if sent {
+		var err error
+		if commit {
+			if err = ctx.Err(); err == nil {
+				err = sendCommit(ctx)
+			}
+			if err == nil || c.s.Conn().PgConn().TxStatus() == 'I' {
 				return err
 			}
-			return cmp.Or(err, rollBack(ctx, c, inner))
 		}
-		if err := rollBack(ctx, c, inner); err != nil || !commit {
-			return err
+		ctx, cancel := session.Detach(ctx)
+		defer cancel()
+		if _, rollbackErr := c.s.Exec(ctx, "ROLLBACK"); rollbackErr != nil {
+			return cmp.Or(err, rollbackErr, c.s.Close(ctx)) // as pgx does: its state is unknown
 		}
-		return ctx.Err()
+		return err
 	}}
-}
-
-// rollBack ignores the end of ctx, over which pgx would close the connection.
-func rollBack(ctx context.Context, c *Conn, inner pgx.Tx) error {
-	ctx, cancel := session.Detach(ctx)
-	defer cancel()
-	return c.s.Run(ctx, "ROLLBACK", nil, func(string) error { return inner.Rollback(ctx) })
 }
 
 func (t *tx) check() error {

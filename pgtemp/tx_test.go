@@ -2,9 +2,12 @@ package pgtemp_test
 
 import (
 	"context"
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
@@ -190,6 +193,49 @@ func TestBatchThatBeginsATransaction(t *testing.T) {
 	require.ErrorContains(t, tx.SendBatch(ctx, &b).Close(), "within a transaction")
 	require.NoError(t, tx.Rollback(ctx))
 	requireLost(t, table.Err(), pgtemp.CauseRollback)
+}
+
+func TestBatchThatFailsToBeginGivesAClosedTransaction(t *testing.T) {
+	conn := connect(t)
+	var b pgx.Batch
+	b.BeginTx(pgx.TxOptions{})
+	b.Queue("TABLE missing")
+	results := conn.SendBatch(ctx, &b)
+	require.Error(t, results.Close())
+	require.ErrorIs(t, execErr(results.Tx(), "SELECT 1"), pgx.ErrTxClosed)
+}
+
+func TestCallbackErrorDoesNotHideARollbackInItsBatch(t *testing.T) {
+	conn := connect(t)
+	load(t, conn, 666).Release()
+	exec(t, conn, "BEGIN; SAVEPOINT a")
+	table := load(t, conn, 1)
+	var b pgx.Batch
+	b.Queue("ROLLBACK TO a").Exec(func(pgconn.CommandTag) error { return execErr(conn, "SELECT 'busy'") })
+	require.Error(t, conn.SendBatch(ctx, &b).Close())
+	requireLost(t, table.Err(), pgtemp.CauseRollback)
+}
+
+func TestCommittedLeaseSurvivesResetAll(t *testing.T) {
+	conn := connect(t)
+	tx := begin(t, conn)
+	table := load(t, tx, 1)
+	require.NoError(t, tx.Commit(ctx))
+	exec(t, conn.Conn(), "RESET ALL; BEGIN")
+	holds(t, conn, table, 1)
+}
+
+func TestDeadlineAroundBeginOrCommitKeepsTheConnection(t *testing.T) {
+	conn := connect(t)
+	kept := load(t, conn, 1)
+	for i := range 1500 {
+		short, cancel := context.WithTimeout(ctx, time.Duration(i%300)*time.Microsecond)
+		err := pgx.BeginFunc(short, conn, func(pgx.Tx) error { return nil })
+		cancel()
+		require.True(t, err == nil || errors.Is(err, context.DeadlineExceeded), err)
+		require.EqualValues(t, 'I', conn.Conn().PgConn().TxStatus())
+	}
+	holds(t, conn, kept, 1)
 }
 
 func TestTransactionControlAroundTheWrapper(t *testing.T) {

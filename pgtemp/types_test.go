@@ -28,7 +28,14 @@ type (
 	level  int      // stored as a word
 	labels []string // stored as an array literal, like pq.StringArray
 	secret struct{ text string }
+	ulid   [16]byte // stored as its bytes
+	stamp  struct{ text string }
+	bag    []string // stored as JSON
 )
+
+func (u ulid) Value() (driver.Value, error)  { return u[:], nil }
+func (s stamp) Value() (driver.Value, error) { return s.text, nil }
+func (b bag) Value() (driver.Value, error)   { return json.Marshal([]string(b)) }
 
 func (c cents) Value() (driver.Value, error)   { return fmt.Sprintf("%d.%02d", c/100, c%100), nil }
 func (u uuid) Value() (driver.Value, error)    { return fmt.Sprintf("%x", u[:]), nil }
@@ -89,7 +96,7 @@ func TestValuesAreStoredAlikeByEveryRoad(t *testing.T) {
 		travels(t, c, int32(-1), "", "integer", "-1")
 		travels(t, c, int16(-1), "", "smallint", "-1")
 		travels(t, c, uint8(255), "", "bigint", "255")
-		travels(t, c, uint64(math.MaxUint64), "", "numeric", "18446744073709551615")
+		travels(t, c, uint64(math.MaxUint64), "numeric", "numeric", "18446744073709551615")
 		travels(t, c, 0.1, "", "double precision", "0.1")
 		travels(t, c, float32(math.Inf(-1)), "", "real", "-Infinity")
 		travels(t, c, true, "", "boolean", "true")
@@ -135,6 +142,14 @@ func TestValuesAreStoredAlikeByEveryRoad(t *testing.T) {
 		travels(t, c, 1.495, "price", "price", "1.50")
 		travels(t, c, []float64{1.495}, "price[]", "price[]", "{1.50}")
 		travels(t, c, "(1,a)", "point2", "point2", "(1,a)")
+		travels(t, c, uint(7), "", "bigint", "7")
+		travels(t, c, ulid{1, 2}, "", "uuid", id)
+		travels(t, c, [2]byte{1, 2}, "", "bytea", `\x0102`)
+		travels(t, c, bag{"a"}, "", "jsonb", `["a"]`)
+		travels(t, c, new(map[string]int), "", "jsonb", "null")
+		travels(t, c, big.NewInt(5), "numeric", "numeric", "5")
+		travels(t, c, stamp{"1h30m"}, "interval", "interval", "01:30:00")
+		travels(t, c, any("2024-02-29T00:00:00Z"), "timestamptz", "timestamp with time zone", "2024-02-29 00:00:00+00")
 		travels(t, c, any("12"), "int", "integer", "12")
 	}
 }
@@ -262,6 +277,7 @@ func TestBadShapeIsRefusedWithItsCause(t *testing.T) {
 		"64 bytes long":               refused(pgtemp.Load(ctx, tx, []int{}, pgtemp.As(strings.Repeat("é", 32)))),
 		"NUL":                         refused(pgtemp.Load(ctx, tx, keys(), pgtemp.Named("a\x00b"))),
 		"system column":               refused(pgtemp.Load(ctx, tx, []int{}, pgtemp.As("ctid"))),
+		"out of range":                refused(pgtemp.Load(ctx, tx, []float64{1e300}, pgtemp.Type("value", "real"))),
 		"not 1601":                    refused(pgtemp.Create(ctx, tx, wide)),
 		"not 0":                       refused(pgtemp.Create(ctx, tx, nil)),
 	} {

@@ -56,7 +56,8 @@ func Schema(name string) UpsertOption {
 	return func(s *session.UpsertSpec) { s.Table = []string{name, s.Table[len(s.Table)-1]} }
 }
 
-// Key names the columns of the unique index that decides a conflict. The default is the primary key.
+// Key names the columns of the unique index that decides a conflict. The default is the
+// primary key. A partial index serves if it is the only one on those columns.
 func Key(columns ...string) UpsertOption {
 	return func(s *session.UpsertSpec) { s.Key = slices.Clone(columns) }
 }
@@ -64,12 +65,13 @@ func Key(columns ...string) UpsertOption {
 // Columns limits what is written to the key and these columns. The default is every
 // field. For rows that are single values, it names their column.
 func Columns(columns ...string) UpsertOption {
-	return func(s *session.UpsertSpec) { s.Columns = slices.Clone(columns) }
+	return func(s *session.UpsertSpec) { s.Columns = append([]string{}, columns...) }
 }
 
-// UpdateOnly limits what a conflict updates. The default is all that is written, but the key.
+// UpdateOnly limits what a conflict updates. The default is all that is written, but the
+// key and the primary key.
 func UpdateOnly(columns ...string) UpsertOption {
-	return func(s *session.UpsertSpec) { s.Update = slices.Clone(columns) }
+	return func(s *session.UpsertSpec) { s.Update = append([]string{}, columns...) }
 }
 
 // SkipConflicts leaves a row alone if its key is there already.

@@ -114,6 +114,31 @@ func TestUpsertKeysRepeatAsTheTargetSeesThem(t *testing.T) {
 	}
 }
 
+func TestUpsertFollowsTheKindOfKeyAndTarget(t *testing.T) {
+	type row struct {
+		ID   int64
+		SKU  *string
+		Name string
+	}
+	conn, sku, key := connect(t), "a", pgtemp.Key("sku")
+	exec(t, conn, `CREATE TABLE products (id int8 PRIMARY KEY, sku text, name text, gone bool);
+		CREATE UNIQUE INDEX ON products (sku) WHERE gone IS NULL; CREATE VIEW shown AS TABLE products;
+		INSERT INTO products VALUES (1, 'a', 'deleted', true), (2, 'a', 'old', NULL)`)
+	upsert(t, conn, "products", []row{{0, &sku, "new"}}, key)
+	upsert(t, conn, "products", []row{{0, &sku, "ignored"}}, key, pgtemp.UpdateOnly())
+	require.Equal(t, "(1,a,deleted,t) (2,a,new,)", contents(t, conn, "products"), "a partial index serves, and the primary key stays")
+	require.Equal(t, pgtemp.UpsertResult{Inserted: 1, Updated: 1}, upsert(t, conn, "shown", []product{{2, "x"}, {3, "y"}}, pgtemp.Key("id")))
+
+	if value[int](t, conn, "SELECT current_setting('server_version_num')::int") >= 150000 {
+		exec(t, conn, "CREATE TABLE strict (id int8, sku text UNIQUE NULLS NOT DISTINCT, name text)")
+		nulls := []row{{Name: "first"}, {Name: "last"}}
+		_, err := pgtemp.Upsert(ctx, conn, "strict", nulls, key)
+		require.ErrorIs(t, err, pgtemp.ErrRepeatedKey)
+		upsert(t, conn, "strict", nulls, key, pgtemp.LastWins(), pgtemp.SkipConflicts())
+		require.Equal(t, "(0,,last)", contents(t, conn, "strict"))
+	}
+}
+
 func TestUpsertIsAllOrNothing(t *testing.T) {
 	pool := newPool(t, pgtest.URL(t), 1)
 	exec(t, pool, "CREATE TABLE products (id int PRIMARY KEY CHECK (id <> 5000), name varchar(10000))")

@@ -139,6 +139,19 @@ func TestWithSurvivesACallbackThatEndsTheTransaction(t *testing.T) {
 	require.Equal(t, "on", value[string](t, next, "SHOW transaction_read_only"))
 }
 
+func TestRowsLeftOpenKeepTheTableFromTheNextBorrower(t *testing.T) {
+	pool := newPool(t, pgtest.URL(t), 1)
+	tx := begin(t, pool)
+	var rows pgx.Rows
+	require.ErrorContains(t, pgtemp.With(ctx, tx, keys(1), func(_ pgx.Tx, table *pgtemp.Table) (err error) {
+		rows, err = tx.Query(ctx, "TABLE "+table.SQL())
+		return err
+	}), "busy")
+	rows.Close()
+	require.Error(t, tx.Commit(ctx))
+	require.Zero(t, tempRows(t, pool))
+}
+
 func TestWithReportsACommitThatFails(t *testing.T) {
 	pool := newPool(t, pgtest.URL(t), 1)
 	exec(t, pool, "CREATE TABLE late (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -18,7 +19,9 @@ func Connect(ctx context.Context, dial *pgx.ConnConfig, config Config) (*Session
 	dial.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		handler := build(conn)
 		if _, isDefault := handler.(*pgconn.DeadlineContextWatcherHandler); isDefault {
-			return &canceller{conn: conn}
+			c := &canceller{conn: conn}
+			conn.CustomData()[cancellerKey] = c
+			return c
 		}
 		return handler
 	}
@@ -73,11 +76,47 @@ const (
 type canceller struct {
 	conn       *pgconn.PgConn
 	stop, done chan struct{}
+
+	mu     sync.Mutex // orders changes to the socket's deadline
+	active bool
+}
+
+const cancellerKey = customDataKey + "/canceller"
+
+// waiting marks the context of a wait in which there is no statement to cancel.
+type waiting struct{}
+
+// WaitForNotification is pgx's WaitForNotification.
+func (s *Session) WaitForNotification(ctx context.Context) (*pgconn.Notification, error) {
+	n, err := s.conn.WaitForNotification(context.WithValue(ctx, waiting{}, true))
+	return n, s.observe(ctx, err)
+}
+
+// Resume restarts the server's time to answer a cancel, for a caller that comes back
+// to open results after their context has ended.
+func (s *Session) Resume() {
+	if c, ok := s.conn.PgConn().CustomData()[cancellerKey].(*canceller); ok {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.active {
+			_ = c.conn.Conn().SetDeadline(time.Now().Add(cancelGrace))
+		}
+	}
+}
+
+func (c *canceller) setDeadline(deadline time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.active = !deadline.IsZero()
+	_ = c.conn.Conn().SetDeadline(deadline) // fails only on a closed socket
 }
 
 func (c *canceller) HandleCancel(ctx context.Context) {
-	deadline := time.Now().Add(cancelGrace)
-	_ = c.conn.Conn().SetDeadline(deadline) // fails only on a closed socket
+	deadline := time.Now()
+	if ctx.Value(waiting{}) == nil {
+		deadline = deadline.Add(cancelGrace)
+	}
+	c.setDeadline(deadline)
 	c.stop, c.done = make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(c.done)
@@ -99,5 +138,5 @@ func (c *canceller) HandleCancel(ctx context.Context) {
 func (c *canceller) HandleUnwatchAfterCancel() {
 	close(c.stop)
 	<-c.done
-	_ = c.conn.Conn().SetDeadline(time.Time{})
+	c.setDeadline(time.Time{})
 }

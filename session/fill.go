@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -33,7 +34,7 @@ func (s *Session) filled(l *Lease, n size, analyzed bool) {
 
 // analyzing returns the steps followed by an ANALYZE of the table.
 func (s *Session) analyzing(t *table, before ...step) []step {
-	all := append(before, s.analyze(t, false)...)
+	all := slices.Concat(before, s.analyze(t, false))
 	if s.status() == idle {
 		all = append(all, step{sql: asyncCommit})
 	}

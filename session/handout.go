@@ -46,7 +46,7 @@ func (s *Session) admit(ctx context.Context, req *Request) error {
 		return fmt.Errorf("%w: a pooler may give each transaction another backend; use With, take the lease in a "+
 			"transaction begun through pgtemp or, if the proxy pins backends, pass PinnedBackend", ErrUnavailable)
 	}
-	if s.status() != idle && (s.sight == foreign || s.roaming()) {
+	if s.status() != idle && (s.sight == foreign || s.chores.chained || s.roaming()) {
 		s.tend(ctx) // such a connection may never be ours outside a transaction
 	}
 	if s.markers.Incident() {

@@ -125,7 +125,8 @@ func (lay *layout) inputSQL(enc *rowenc.Encoder, key inputKey) string {
 		// beside it. This one is no longer than the arrays, so it adds no rows.
 		rows += fmt.Sprintf(", generate_series(1, %d) AS estimate", key.estimate)
 	}
-	return "SELECT " + list(lay.types, func(i int, t *colType) string {
+	// FOR UPDATE would reach into a subquery, and refuse its unnest. It passes over a CTE.
+	return "WITH u AS (" + rows + ") SELECT " + list(lay.types, func(i int, t *colType) string {
 		value := "u.c" + strconv.Itoa(i)
 		switch {
 		case t.limited:
@@ -137,7 +138,7 @@ func (lay *layout) inputSQL(enc *rowenc.Encoder, key inputKey) string {
 			value = cast(value, lay.fields[i].Type)
 		}
 		return value + " AS " + quote(lay.fields[i].Column)
-	}) + " FROM (" + rows + ") u"
+	}) + " FROM u"
 }
 
 // OnTable returns sql with sqltext.Input standing for a lease.

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
@@ -88,7 +89,9 @@ func (s *Session) reconcile(ctx context.Context) {
 			s.chores.resetOwed = s.chores.resetOwed || r.Changed
 		}
 	}
-	s.verify(ctx, leases)
+	if s.verify(ctx, leases); s.status() == idle {
+		s.keep(pending)
+	}
 }
 
 // effect is what one control statement does to the levels.
@@ -149,6 +152,9 @@ func (s *Session) track(ctx context.Context, st *Statement, err error) {
 	} else if !open {
 		s.Blur()
 	}
+	s.chores.chained = s.status() != idle && (s.chores.chained || slices.ContainsFunc(st.parts, func(part sqltext.Statement) bool {
+		return part.Verb == sqltext.Commit || part.Verb == sqltext.Rollback
+	}))
 	if s.sight != watched {
 		s.reconcile(ctx)
 	}
@@ -170,8 +176,11 @@ func (s *Session) undo(undone records) {
 	}
 }
 
-// keep forgets the tables whose end has now committed.
+// keep notes what has committed: leases that no rollback can undo, and tables that are gone for good.
 func (s *Session) keep(kept records) {
+	for _, l := range leasesIn(kept) {
+		l.Data.witness = ""
+	}
 	for t, r := range kept {
 		if r.Changed && !t.Data.present && !t.Data.doubted && t.Lease() == nil {
 			s.forget(t)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgerrcode"
 
@@ -31,7 +32,8 @@ func (s *Session) observe(ctx context.Context, err error, using ...*Lease) error
 	if death := heal.Parse(err, func(name string) bool { return s.pool.Table(name) != nil }); death.All {
 		dead = s.pool.Tables()
 	} else if death.Name != "" {
-		dead, using = []*table{s.pool.Table(death.Name)}, nil
+		dead = []*table{s.pool.Table(death.Name)}
+		using = slices.DeleteFunc(slices.Clone(using), func(l *Lease) bool { return l.Table() != dead[0] })
 	}
 	for _, t := range dead {
 		s.markers.Mark(t.Name())

@@ -146,18 +146,23 @@ func (s *Session) furnish(ctx context.Context, next *Session, carry map[string]s
 			moved[t] = true
 		}
 	}
-	// A statement whose tables are gone could not have run on the old backend either.
-	obsolete := func(err error) bool {
+	// A statement whose tables are missing is no reason to stay. It is prepared at its next use.
+	missing := func(err error) bool {
 		code := serverError(err).Code
-		return err == nil || code == pgerrcode.InvalidSchemaName || pgerrcode.IsSyntaxErrororAccessRuleViolation(code)
+		return code == pgerrcode.InvalidSchemaName || pgerrcode.IsSyntaxErrororAccessRuleViolation(code)
 	}
 	for name, p := range s.prepared {
-		if _, err := next.conn.Prepare(ctx, name, p.text); !obsolete(err) {
-			return nil, err
+		if p.text != "" {
+			if _, err := next.conn.Prepare(ctx, name, p.text); missing(err) {
+				p.text = ""
+			} else if err != nil {
+				return nil, err
+			}
 		}
+		next.prepared[name] = p
 	}
-	for _, sql := range s.declared {
-		if _, err := next.conn.Exec(ctx, sql); !obsolete(err) {
+	for _, p := range s.declared {
+		if _, err := next.conn.Exec(ctx, p.text); err != nil && !missing(err) {
 			return nil, err
 		}
 	}
@@ -177,7 +182,7 @@ func (s *Session) swap(ctx context.Context, next *Session, moved map[*table]bool
 		}
 	}
 	old := s.conn
-	s.backend = next.backend
+	s.backend, s.prepared = next.backend, next.prepared
 	s.conn.PgConn().CustomData()[customDataKey] = s
 	discard(ctx, old)
 	s.emit(Event{Kind: EventRestart, Detail: fmt.Sprintf("%d leases moved", len(moved))})

@@ -85,8 +85,8 @@ func (sc *Scope) Close(ctx context.Context, outcome error) error {
 	}
 	defer sc.Abandon()
 	if s.streaming || s.conn.PgConn().IsBusy() {
-		if sc.own {
-			discard(ctx, s.conn)
+		if sc.own || sc.exposed {
+			discard(ctx, s.conn) // the only way left to keep its rows from the next borrower
 		}
 		return cmp.Or(outcome, errBusy)
 	}

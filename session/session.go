@@ -55,7 +55,7 @@ type Session struct {
 	backend
 	dial      *pgx.ConnConfig // nil unless the session opened its own connection
 	prepared  map[string]prepared
-	declared  map[string]string // the text of each SQL PREPARE, by name
+	declared  map[string]prepared // by SQL PREPARE
 	settings  settings
 	bound     map[string]string // the shape that each name of the user's stands for
 	seats     seats
@@ -96,7 +96,7 @@ func For(conn *pgx.Conn) *Session {
 	s := &Session{
 		pool:     pool.New[relation, terms](config.Limits),
 		prepared: make(map[string]prepared),
-		declared: make(map[string]string),
+		declared: make(map[string]prepared),
 		bound:    make(map[string]string),
 	}
 	s.config.Store(&config)

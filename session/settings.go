@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,41 +10,51 @@ import (
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
 
-const (
-	// computedName stands for a setting whose name the wrapper could not read.
-	// The dot makes it count as custom.
-	computedName = "whose name set_config computed."
-	// unread is the value of a setting that was first set in a transaction still open.
-	unread = "\x00"
-)
+// computedName stands for a setting whose name the wrapper could not read.
+const computedName = "whose name set_config computed"
 
 // settings follows what the user sets for the whole session, because a backend that
 // has died cannot be asked, and a live one hides custom settings.
 type settings struct {
-	values map[string]string
+	values map[string]*setting
 	stale  bool
+}
+
+type setting struct {
+	value string
+	read  bool // false while the transaction that first set it is open
+	// custom is set unless pg_settings has listed it. An extension's settings have a dot too.
+	custom bool
 }
 
 func (c *settings) touch(part *sqltext.Statement, args []any) {
 	c.stale = c.stale || len(c.values) > 0 && part.Verb == sqltext.Reset
 	_, rewriter, args := splitArgs(args)
-	for _, setting := range part.Settings {
-		name := setting.Name
-		if i := setting.Param - 1; i >= 0 && i < len(args) && rewriter == nil {
+	for _, set := range part.Settings {
+		name := set.Name
+		if i := set.Param - 1; i >= 0 && i < len(args) && rewriter == nil {
 			name, _ = args[i].(string)
 		}
-		if name == "" {
-			name = computedName
-		}
-		if c.values == nil {
-			c.values = make(map[string]string)
-		}
-		if _, known := c.values[strings.ToLower(name)]; !known {
-			c.values[strings.ToLower(name)] = unread
+		if name = strings.ToLower(cmp.Or(name, computedName)); c.values[name] == nil {
+			if c.values == nil {
+				c.values = make(map[string]*setting)
+			}
+			c.values[name] = &setting{read: name == computedName, value: "?", custom: name == computedName || strings.Contains(name, ".")}
 		}
 		c.stale = true
 	}
 }
+
+// reset follows a RESET that has committed. RESET ALL leaves the role as it is.
+func (c *settings) reset(name string) {
+	maps.DeleteFunc(c.values, func(other string, _ *setting) bool {
+		return other == name || name == "all" && !slices.Contains(identity, other)
+	})
+	c.stale = len(c.values) > 0
+}
+
+// identity is set last, since the user may have had more rights before taking it on.
+var identity = []string{"session_authorization", "role"}
 
 // saveSettings reads the settings back once no rollback can change them.
 func (s *Session) saveSettings(ctx context.Context) {
@@ -56,19 +67,21 @@ func (s *Session) saveSettings(ctx context.Context) {
 		return
 	}
 	var f flight
-	for name := range c.values {
-		if name != computedName {
-			f.body = append(f.body, step{sql: "SELECT current_setting($1, true)", args: texts(name), hot: true, row: func(v [][]byte) {
-				if c.values[name] = string(v[0]); v[0] == nil || len(v[0]) == 0 && isCustom(name) {
-					delete(c.values, name)
-				}
-			}})
+	for name, set := range c.values {
+		if name == computedName {
+			continue
 		}
+		if set.custom && !set.read {
+			f.body = append(f.body, step{sql: "SELECT FROM pg_settings WHERE lower(name) = $1", args: texts(name), row: func([][]byte) { set.custom = false }})
+		}
+		f.body = append(f.body, step{sql: "SELECT current_setting($1, true)", args: texts(name), hot: true, row: func(v [][]byte) {
+			if set.value, set.read = string(v[0]), true; v[0] == nil {
+				delete(c.values, name)
+			}
+		}})
 	}
 	c.stale = !s.housekeep(ctx, func(ctx context.Context) error { return s.fly(ctx, f) })
 }
-
-func isCustom(name string) bool { return strings.Contains(name, ".") }
 
 const settingsSQL = `SELECT lower(name), current_setting(name) FROM pg_settings WHERE source = 'session'
 UNION ALL SELECT name, current_setting(name) FROM unnest('{session_authorization,role}'::text[]) name`
@@ -81,16 +94,16 @@ func (s *Session) settingsToCarry(ctx context.Context) (carry map[string]string,
 		err = s.ask(ctx, settingsSQL, nil, func(v [][]byte) { carry[string(v[0])] = string(v[1]) })
 	}
 	restored := s.config.Load().HookRestores
-	for name, value := range s.settings.values {
-		_, listed := carry[name]
-		switch {
-		case listed || value == unread && name != computedName:
-		case isCustom(name):
-			if !slices.Contains(restored, name) && !slices.Contains(restored, "*") {
-				custom = append(custom, "the custom setting "+strings.TrimSuffix(name, ".")+" (restore it in AfterConnect and name it in HookRestores)")
+	for name, set := range s.settings.values {
+		switch _, listed := carry[name]; {
+		case listed || !set.read:
+		case !set.custom:
+			// The backend is dead, or has yet to load the extension whose setting this is.
+			if s.conn.IsClosed() || strings.Contains(name, ".") {
+				carry[name] = set.value
 			}
-		case s.conn.IsClosed():
-			carry[name] = value
+		case set.value != "" && !slices.Contains(restored, name) && !slices.Contains(restored, "*"):
+			custom = append(custom, "the custom setting "+name+" (restore it in AfterConnect and name it in HookRestores)")
 		}
 	}
 	maps.DeleteFunc(carry, func(name, _ string) bool {
@@ -100,9 +113,7 @@ func (s *Session) settingsToCarry(ctx context.Context) (carry map[string]string,
 	return carry, custom, err
 }
 
-// restoreSettings sets identity last, since the user may have had more rights before taking it on.
 func (s *Session) restoreSettings(ctx context.Context, carry map[string]string) error {
-	identity := []string{"session_authorization", "role"}
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(carry)), func(name string) bool { return slices.Contains(identity, name) })
 	var f flight
 	for _, name := range append(names, identity...) {

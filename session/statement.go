@@ -23,6 +23,8 @@ type Statement struct {
 	dry    bool // the SQL is only being prepared
 	parts  []sqltext.Statement
 	leases []*Lease
+	// declares has an entry for each PREPARE among the parts.
+	declares []prepared
 	// suspects are tables that the statements may drop or reshape.
 	suspects []*table
 	trial    *trial
@@ -65,40 +67,57 @@ func (s *Session) add(ctx context.Context, st *Statement, sql string, args []any
 		st.count++
 		return sql, nil
 	}
-	var out strings.Builder
-	copied := 0
-	for _, part := range sqltext.Scan(sql, s.backslashes()) {
+	parts := sqltext.Scan(sql, s.backslashes())
+	var tables []string // for the stamps, in order
+	for _, part := range parts {
 		if err := s.anticipate(ctx, st, &part); err != nil {
 			return "", err
 		}
-		start, first := out.Len()+part.Start-copied, copied
+		if err := s.admitExecute(ctx, st, part.Executes); err != nil {
+			return "", err
+		}
+		first := len(tables)
 		for _, ref := range part.Refs {
 			t, err := s.resolve(ctx, st, part.Verb, ref)
 			if err != nil {
 				return "", err
 			}
 			if ref.Lease != 0 {
-				out.Grow(len(sql) - copied)
-				out.WriteString(sql[copied:ref.Start])
-				out.WriteString(identifier(t.Name()))
-				copied = ref.End
+				tables = append(tables, t.Name())
 			}
 		}
-		if part.Verb == sqltext.Prepare {
-			if part.Text = sql[part.Start:part.End]; copied > first {
-				part.Text = out.String()[start:] + sql[copied:part.End]
+		if st.count++; st.dry || part.Verb == sqltext.Other && len(part.Settings) == 0 {
+			continue
+		}
+		s.settings.touch(&part, args)
+		if st.parts = append(st.parts, part); part.Verb == sqltext.Prepare {
+			st.declares = append(st.declares, prepared{
+				text:  unstamp(sql, part.Start, part.End, []sqltext.Statement{part}, tables[first:]),
+				holds: holdsOf(st.leases, part.Refs),
+			})
+		}
+	}
+	return unstamp(sql, 0, len(sql), parts, tables), nil
+}
+
+// unstamp returns sql[start:end] with the stamps of the parts replaced by the tables' names.
+func unstamp(sql string, start, end int, parts []sqltext.Statement, tables []string) string {
+	if len(tables) == 0 {
+		return sql[start:end]
+	}
+	var out strings.Builder
+	out.Grow(end - start)
+	for _, part := range parts {
+		for _, ref := range part.Refs {
+			if ref.Lease != 0 {
+				out.WriteString(sql[start:ref.Start])
+				out.WriteString(identifier(tables[0]))
+				start, tables = ref.End, tables[1:]
 			}
 		}
-		if st.count++; !st.dry && (part.Verb != sqltext.Other || len(part.Settings) > 0) {
-			s.settings.touch(&part, args)
-			st.parts = append(st.parts, part)
-		}
 	}
-	if copied == 0 {
-		return sql, nil
-	}
-	out.WriteString(sql[copied:])
-	return out.String(), nil
+	out.WriteString(sql[start:end])
+	return out.String()
 }
 
 // anticipate does what must come before a transaction begins or commits.
@@ -162,6 +181,7 @@ func (s *Session) admitLease(ctx context.Context, st *Statement, l *Lease) error
 		if err := s.revive(ctx, l); err != nil {
 			return err
 		}
+		st.trial = nil // the refill has added to the levels
 		// The refill may have taken the table of a lease that was released meanwhile.
 		for _, earlier := range st.leases {
 			if err := earlier.Err(); err != nil {
@@ -207,14 +227,14 @@ func (s *Session) Observe(ctx context.Context, st *Statement, err error) error {
 // Finish takes in the outcome, and returns the error for the user.
 func (s *Session) Finish(ctx context.Context, st *Statement, err error) error {
 	err = s.observe(ctx, err, st.leases...)
-	if len(st.parts) == 0 || s.conn.IsClosed() || s.conn.PgConn().IsBusy() || pgconn.SafeToRetry(err) {
+	if len(st.parts) == 0 || s.conn.IsClosed() || s.conn.PgConn().IsBusy() {
 		return err
 	}
 	if slices.ContainsFunc(st.parts, func(part sqltext.Statement) bool { return part.Verb.Controls() }) {
 		s.track(ctx, st, err)
 	}
-	for i := 0; err == nil && i < len(st.parts); i++ {
-		s.follow(ctx, &st.parts[i])
+	if err == nil {
+		s.follow(ctx, st)
 	}
 	for _, t := range st.suspects {
 		t.Data.doubted = true
@@ -226,26 +246,35 @@ func (s *Session) Finish(ctx context.Context, st *Statement, err error) error {
 	return err
 }
 
-// follow takes in what a statement did to the session outside its transaction.
-func (s *Session) follow(ctx context.Context, part *sqltext.Statement) {
-	switch part.Verb {
-	case sqltext.Prepare:
-		s.declared[part.Name] = part.Text
-	case sqltext.Deallocate:
-		if delete(s.declared, part.Name); part.Name == "" {
-			s.housekeep(ctx, s.DeallocateAll)
+// follow takes in what the statements did to the session outside its transaction.
+func (s *Session) follow(ctx context.Context, st *Statement) {
+	flushed := false
+	for _, part := range st.parts {
+		switch part.Verb {
+		case sqltext.Prepare:
+			p := st.declares[0]
+			if s.declared[part.Name], st.declares = p, st.declares[1:]; flushed {
+				s.housekeep(ctx, func(ctx context.Context) error { return s.fly(ctx, flight{guard: steps(p.text)}) })
+			}
+		case sqltext.Deallocate:
+			if delete(s.declared, part.Name); part.Name == "" {
+				// pgx can only empty its cache by sending the same again, which takes later PREPAREs with it.
+				flushed = s.housekeep(ctx, s.DeallocateAll)
+			} else if flushed {
+				s.housekeep(ctx, func(ctx context.Context) error { return s.Deallocate(ctx, part.Name) })
+			}
+		case sqltext.Reset:
+			if s.status() == idle {
+				s.settings.reset(part.Name)
+			}
+		case sqltext.DiscardAll:
+			s.settings.reset("all")
+			s.housekeep(ctx, s.DeallocateAll) // or pgx's cached statements would each fail once
+			fallthrough
+		case sqltext.DiscardTemp:
+			s.housekeep(ctx, func(ctx context.Context) error { return s.survey(ctx, s.pool.Tables()) })
+		default:
 		}
-	case sqltext.Reset:
-		if part.Name == "all" && s.status() == idle {
-			delete(s.settings.values, computedName) // it cannot be read back like the rest
-		}
-	case sqltext.DiscardAll:
-		s.settings = settings{}
-		s.housekeep(ctx, s.DeallocateAll) // or pgx's cached statements would each fail once
-		fallthrough
-	case sqltext.DiscardTemp:
-		s.housekeep(ctx, func(ctx context.Context) error { return s.survey(ctx, s.pool.Tables()) })
-	default:
 	}
 }
 

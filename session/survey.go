@@ -91,6 +91,8 @@ func (s *Session) accept(t *table, f finding, exists bool, xid string) {
 		s.lose(l, CauseDrop, nil)
 	}
 	if t.Lease() == nil && (committed || s.roaming() && t.State() == pool.Retired) {
+		// Two transactions may each have dropped it, and both roll back.
+		s.chores.sweepOwed = s.chores.sweepOwed || xid != "" && !s.roaming()
 		s.forget(t)
 	}
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,7 +23,9 @@ type target struct {
 	keyValues   string // the key as the table will store and compare it
 	update      []string
 	overriding  bool
-	partitioned bool
+	partitioned bool   // or a view: it returns no system columns
+	predicate   string // of the key's index, if that is partial
+	nullsRepeat bool   // the index is NULLS NOT DISTINCT
 	// check fails if anything that the above rests on has changed, and locks the
 	// table so that nothing can before the transaction ends.
 	check string
@@ -44,7 +47,7 @@ type targetColumn struct {
 }
 
 const targetSQL = `SELECT a.attname, a.atttypid, a.attgenerated <> '', a.attidentity = 'a', a.attnum = ANY (k.conkey),
-  c.oid, c.relkind = 'p', k.conindid,
+  c.oid, c.relkind <> 'r',
   a.atttypmod, (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic)
 FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
@@ -61,14 +64,10 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 	var unchanged []string
 	err := s.ask(ctx, targetSQL, texts(tg.name), func(v [][]byte) {
 		columns = append(columns, targetColumn{
-			string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4]), int32(integer(v[8])), string(v[9]),
+			string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4]), int32(integer(v[7])), string(v[8]),
 		})
 		tg.partitioned = boolean(v[6])
 		unchanged = []string{fmt.Sprintf("%s::regclass = '%s'::oid", literal(tg.name), v[5])}
-		if len(spec.Key) == 0 && v[7] != nil {
-			// A primary key cannot change and keep its index. Of one that is gone, this is NULL.
-			unchanged = append(unchanged, fmt.Sprintf("pg_index_has_property('%s', 'index_scan')", v[7]))
-		}
 	})
 	if err != nil {
 		return nil, err
@@ -79,6 +78,14 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 	fields, computed, err := tg.choose(rec, columns)
 	if err != nil {
 		return nil, fmt.Errorf("pgtemp: upsert into %s: %w", tg.name, err)
+	}
+	index, err := s.findIndex(ctx, tg)
+	if err != nil {
+		return nil, err
+	}
+	if index != "" {
+		// A key cannot change and keep its index. Of one that is gone, this is NULL.
+		unchanged = append(unchanged, "pg_index_has_property('"+index+"', 'index_scan')")
 	}
 	for _, name := range computed {
 		unchanged = append(unchanged, tg.attribute(name, "attgenerated <> '' OR attidentity = 'a'"))
@@ -118,6 +125,26 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 	}
 	tg.layout = s.newLayout(fields, bases, &Spec{})
 	return tg, nil
+}
+
+// indexSQL reads a column that PostgreSQL 14 lacks through JSON.
+const indexSQL = `SELECT indexrelid, pg_get_expr(indpred, indrelid), to_jsonb(i) ->> 'indnullsnotdistinct' FROM pg_index i
+WHERE indrelid = $1::text::regclass AND indisunique AND indisvalid AND indexprs IS NULL AND $2 = (
+  SELECT string_agg(format('"%s"', replace(attname, '"', '""')), ', ' ORDER BY attnum) FROM pg_attribute
+  WHERE attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]))
+ORDER BY indisprimary DESC, indpred IS NOT NULL`
+
+// findIndex learns how the key's unique index tells rows apart, and returns its OID. A
+// partial one serves if it is the only one. With none, the server has the last word.
+func (s *Session) findIndex(ctx context.Context, tg *target) (oid string, err error) {
+	err = s.ask(ctx, indexSQL, texts(tg.name, quoteAll(tg.key)), func(v [][]byte) {
+		if oid == "" {
+			oid, tg.predicate, tg.nullsRepeat = string(v[0]), string(v[1]), string(v[2]) == "true"
+		} else {
+			tg.predicate = ""
+		}
+	})
+	return oid, err
 }
 
 // attribute returns a test of a column's row in pg_attribute.
@@ -161,7 +188,7 @@ func (tg *target) choose(rec *rowenc.Record, columns []targetColumn) (fields []r
 
 	for _, f := range all {
 		inKey, listed := slices.Contains(tg.key, f.Column), slices.Contains(slices.Concat(spec.Key, spec.Columns, spec.Update), f.Column)
-		if len(spec.Columns) > 0 && !listed && !inKey {
+		if spec.Columns != nil && !listed && !inKey {
 			continue
 		}
 		i := columnIndex(columns, f.Column)
@@ -177,12 +204,12 @@ func (tg *target) choose(rec *rowenc.Record, columns []targetColumn) (fields []r
 			continue
 		}
 		fields, tg.columns, tg.overriding = append(fields, f), append(tg.columns, c.name), tg.overriding || c.identity
-		if !inKey && !c.identity && !spec.SkipConflicts && (len(spec.Update) == 0 || slices.Contains(spec.Update, c.name)) {
+		if !inKey && !c.identity && !spec.SkipConflicts && (spec.Update == nil && !c.primary || slices.Contains(spec.Update, c.name)) {
 			tg.update = append(tg.update, c.name)
 		}
 	}
 	if len(tg.key) == 0 {
-		return nil, nil, fmt.Errorf("it has no primary key; name the columns of a unique index with Key")
+		return nil, nil, errors.New("it has no primary key; name the columns of a unique index with Key")
 	}
 	return fields, computed, nil
 }

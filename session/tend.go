@@ -16,7 +16,8 @@ type chores struct {
 	next      time.Time // when a table may have expired
 	stuck     bool      // the last pass left something over, so wait for next
 	resetOwed bool
-	sweepOwed bool
+	sweepOwed bool // a rollback may bring back a table that was forgotten
+	chained   bool // the open transaction began as another ended
 	// undone counts, by name, the creations that were rolled back.
 	undone map[string]undoneTable
 }
@@ -43,7 +44,7 @@ func (s *Session) housekeep(ctx context.Context, work func(context.Context) erro
 // tend does what is due. Its first test is all that most statements pay.
 func (s *Session) tend(ctx context.Context) {
 	c, now := &s.chores, time.Now()
-	if now.Before(c.next) && (c.stuck || !s.pool.HasSurplus() && !c.sweepOwed && !s.emptyOwed.Load()) {
+	if now.Before(c.next) && (c.stuck || !s.pool.HasSurplus() && !s.emptyOwed.Load() && (!c.sweepOwed || s.status() != idle)) {
 		return
 	}
 	maxAge := s.config.Load().MaxTableAge
@@ -62,7 +63,7 @@ func (s *Session) tend(ctx context.Context) {
 			err = errors.Join(err, s.scrubIdle(ctx))
 		}
 		if c.sweepOwed {
-			c.sweepOwed = false
+			c.sweepOwed = s.status() != idle
 			err = errors.Join(err, s.dropStrays(ctx, 0))
 		}
 		return err

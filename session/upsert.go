@@ -2,7 +2,9 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
@@ -41,7 +43,7 @@ func (sp *UpsertSpec) signature() string {
 		}
 		b.WriteByte(0)
 	}
-	return fmt.Sprint(b.String(), sp.SkipConflicts, sp.SkipUnchanged, sp.Repeats)
+	return fmt.Sprint(b.String(), sp.SkipConflicts, sp.SkipUnchanged, sp.Repeats, sp.Columns == nil, sp.Update == nil)
 }
 
 // UpsertResult counts what became of the input. The three add up to its length.
@@ -83,7 +85,10 @@ func (s *Session) Upsert(ctx context.Context, spec *UpsertSpec, rows *rowenc.Sou
 		}
 		repeatable := err != nil || rows.Len >= 0
 		if err == nil {
-			err = u.run(ctx)
+			err = u.run(ctx, upsertArrays)
+		}
+		if errors.Is(err, ErrUnavailable) && rows.Len >= 0 {
+			err = u.run(ctx, size{math.MaxInt, maxArrayBytes}) // the role may make no temp table
 		}
 		if err == nil {
 			return u.result, nil
@@ -113,7 +118,7 @@ type upsert struct {
 	result  UpsertResult
 }
 
-func (u *upsert) run(ctx context.Context) (err error) {
+func (u *upsert) run(ctx context.Context, limit size) (err error) {
 	lay := u.target.layout
 	buf := buffers.Get().(*rowenc.Buffer)
 	defer recycle(buf)
@@ -127,7 +132,7 @@ func (u *upsert) run(ctx context.Context) (err error) {
 			err = scope.Close(ctx, err)
 		}
 	}()
-	copied, feedErr := u.feed(ctx, u.rows, lay.forArrays, buf, upsertArrays, func() (f flight, err error) {
+	copied, feedErr := u.feed(ctx, u.rows, lay.forArrays, buf, limit, func() (f flight, err error) {
 		scope = u.Scope(u.exposed)
 		if staged, err = scope.Open(ctx, &Request{Owner: u.owner, layout: lay}, false); err != nil {
 			return f, err
@@ -188,8 +193,10 @@ func (u *upsert) write(ctx context.Context, rows int, build func(careful bool) s
 // and a repeated key. Rows are written in key order, so that concurrent calls cannot deadlock.
 func (tg *target) statement(source string, careful bool) string {
 	key, columns := tg.keyValues, quoteAll(tg.columns)
-	// A unique index takes keys with a NULL in them for different.
-	whole := "num_nulls(" + key + ") = 0"
+	whole := "num_nulls(" + key + ") = 0" // keys with a NULL in them are all different
+	if tg.nullsRepeat {
+		whole = "num_nulls(" + key + ") >= 0"
+	}
 	with, from, repeated := "WITH input AS ("+source+")", columns+" FROM input ORDER BY "+key, "NULL"
 	switch {
 	case tg.spec.Repeats != RefuseRepeats:
@@ -207,6 +214,9 @@ func (tg *target) statement(source string, careful bool) string {
 		insert += " OVERRIDING SYSTEM VALUE"
 	}
 	action, returning, inserted := tg.onConflict()
+	if tg.predicate != "" {
+		action = "WHERE " + tg.predicate + " " + action
+	}
 	return with + ", written AS (" + insert + " SELECT " + from + " ON CONFLICT (" + quoteAll(tg.key) + ") " + action + " RETURNING " + returning +
 		" AS new) SELECT count(*), " + inserted + ", " + repeated + " FROM written"
 }
@@ -225,7 +235,7 @@ func (tg *target) onConflict() (action, returning, inserted string) {
 	if !tg.partitioned {
 		return action + " WHERE " + changed, "t.xmax = 0", "count(*) FILTER (WHERE new)"
 	}
-	// A partitioned table returns no system column, so updates count themselves.
+	// Without xmax to go by, updates count themselves.
 	const updated = "current_setting('pgtemp.updated')::int8"
 	return action + " WHERE CASE WHEN " + changed + " THEN set_config('pgtemp.updated', (" + updated + " + 1)::text, true) <> '' END",
 		"true", "greatest(count(*) - " + updated + ", 0)"

@@ -3,10 +3,12 @@ package rowenc
 import (
 	"database/sql/driver"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
 )
@@ -59,34 +61,40 @@ func NewEncoder(types *pgtype.Map, fields []Field, wires []Wire, arrays, text bo
 		t, w := indirect(f.goType), wires[i]
 		e.columns[i] = column{
 			Field: f, Wire: w,
-			plain:   reflect.PointerTo(t).NumMethod() == 0,
+			plain:   reflect.PointerTo(t).NumMethod() == 0 && (basicTypes[t.Kind()] != "" || f.kind == position),
 			pointer: isValuer(f.goType) && !f.goType.Implements(valuerType),
 		}
-		if !w.Binary || arrays && w.ArrayOID == 0 || spelledOut(types, t, w) {
+		if !w.Binary || arrays && w.ArrayOID == 0 || f.kind == structField && spelledOut(types, f.goType, w.OID) {
 			e.Text = true
 		}
 	}
 	return e
 }
 
-// spelledOut reports whether values come as literals that only the server can be
+// spelledOut reports whether values may come as literals that only the server can be
 // trusted to read, such as strings for a date column.
-func spelledOut(types *pgtype.Map, t reflect.Type, w Wire) bool {
+func spelledOut(types *pgtype.Map, t reflect.Type, oid uint32) bool {
+	pgType, _ := types.TypeForOID(oid)
+	zero := reflect.Zero(t).Interface()
+	if t.Kind() == reflect.Pointer {
+		zero = reflect.New(t.Elem()).Interface()
+	}
+	if t = indirect(t); pgType.Codec.PlanEncode(types, oid, pgtype.BinaryFormatCode, reflect.Zero(t).Interface()) != nil && t.Kind() != reflect.Interface {
+		return false
+	}
 	if inner, ok := nullWrapped(t); ok {
-		t = inner
+		return spelledOut(types, inner, oid)
 	}
-	oid := w.OID
-	if pgType, ok := types.TypeForOID(oid); ok {
-		if codec, isArray := pgType.Codec.(*pgtype.ArrayCodec); isArray {
-			if isValuer(t) || t.Kind() == reflect.String {
-				return true
-			}
-			for oid = codec.ElementType.OID; t.Kind() == reflect.Slice; {
-				t = indirect(t.Elem())
-			}
+	if isValuer(t) || t.Kind() == reflect.Interface {
+		return !isText(oid) && oid != pgtype.UUIDOID && oid != pgtype.JSONBOID
+	}
+	if array, ok := pgType.Codec.(*pgtype.ArrayCodec); ok && t.Kind() == reflect.Slice {
+		if elem := t.Elem(); elem.Kind() != reflect.Slice || elem.Elem().Kind() == reflect.Uint8 {
+			oid = array.ElementType.OID // the last dimension
 		}
+		return spelledOut(types, t.Elem(), oid)
 	}
-	return t.Kind() == reflect.String && !isText(oid) && oid != pgtype.JSONOID && oid != pgtype.JSONBOID
+	return t.Kind() == reflect.String && !isText(oid) || types.PlanEncode(oid, pgtype.BinaryFormatCode, zero) == nil
 }
 
 func isText(oid uint32) bool {
@@ -156,9 +164,19 @@ func (e *Encoder) encode(buf []byte, c *column, v reflect.Value) ([]byte, error)
 			return out, nil
 		}
 	}
+	if c.OID == pgtype.Float4OID && v.CanFloat() && reflect.TypeFor[float32]().OverflowFloat(v.Float()) {
+		return nil, errors.New("out of range for type real") // pgx's binary format would store Infinity
+	}
 	value := v.Interface()
+	if c.OID == pgtype.ByteaOID && v.Kind() == reflect.Array && v.CanAddr() && v.Type().Elem().Kind() == reflect.Uint8 && !isValuer(v.Type()) {
+		value = v.Bytes() // a hash, say
+	}
 	if e.Text {
-		return e.types.Encode(c.OID, pgtype.TextFormatCode, value, buf)
+		out, err := e.types.Encode(c.OID, pgtype.TextFormatCode, value, buf)
+		if c.OID == pgtype.UUIDOID && len(out)-len(buf) == 16 {
+			out = hex.AppendEncode(buf, slices.Clone(out[len(buf):])) // pgx passes raw bytes through
+		}
+		return out, err
 	}
 	out, err := e.types.Encode(c.OID, pgtype.BinaryFormatCode, value, buf)
 	if err == nil {

@@ -3,6 +3,7 @@ package rowenc
 import (
 	"database/sql/driver"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"strings"
 
@@ -15,7 +16,8 @@ func infer(t reflect.Type) string {
 	if t == reflect.TypeFor[json.RawMessage]() {
 		return "jsonb" // json has no equality, so it could not be joined or compared
 	}
-	if name := registered(t); name != "" {
+	// pgx takes uint for numeric, but such IDs are bigints, whose index a numeric cannot use.
+	if name := registered(t); name != "" && (t.PkgPath() != "" || !strings.HasPrefix(name, "numeric")) {
 		return name
 	}
 	if inner, ok := nullWrapped(t); ok && infer(inner) != "" {
@@ -27,8 +29,11 @@ func infer(t reflect.Type) string {
 	if bytes && kind == reflect.Array && t.Len() == 16 {
 		return "uuid"
 	}
-	if isValuer(t) && kind != reflect.Map && (!list || bytes) {
-		if v := zeroValue(t); v != nil {
+	if isValuer(t) {
+		switch v := zeroValue(t); {
+		case basicTypes[kind] == "" && isJSON(v):
+			return "jsonb"
+		case v != nil && kind != reflect.Map && (!list || bytes):
 			return registered(reflect.TypeOf(v))
 		}
 	}
@@ -46,10 +51,16 @@ func infer(t reflect.Type) string {
 	return basicTypes[kind]
 }
 
+// isJSON recognises what a Valuer that stores itself as JSON makes of its zero value.
+func isJSON(v driver.Value) bool {
+	text := fmt.Sprintf("%s", v)
+	return text == "null" || text == "[]" || strings.HasPrefix(text, `{"`)
+}
+
 var basicTypes = map[reflect.Kind]string{
 	reflect.Bool: "bool", reflect.String: "text", reflect.Float32: "float4", reflect.Float64: "float8",
 	reflect.Int8: "int8", reflect.Int16: "int2", reflect.Int32: "int4", reflect.Int64: "int8", reflect.Int: "int8",
-	reflect.Uint8: "int8", reflect.Uint16: "int8", reflect.Uint32: "int8", reflect.Uint64: "numeric", reflect.Uint: "numeric",
+	reflect.Uint8: "int8", reflect.Uint16: "int8", reflect.Uint32: "int8", reflect.Uint64: "int8", reflect.Uint: "int8",
 }
 
 // registered returns the type that pgx itself assumes for t, or "".

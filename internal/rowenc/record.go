@@ -126,7 +126,7 @@ func isRecord(t reflect.Type) bool {
 	}
 	// A row can be a Valuer too, by embedding one or in order to be stored as JSON.
 	for i := range t.NumField() {
-		if sf := t.Field(i); sf.Tag.Get("db") != "" || sf.Anonymous && t.NumField() > 1 {
+		if sf := t.Field(i); sf.Tag.Get("db") != "" || sf.IsExported() && t.NumField() > 1 {
 			return true
 		}
 	}

@@ -13,7 +13,7 @@ type Statement struct {
 	Name       string // of the savepoint, prepared statement or setting
 	Chain      bool   // AND CHAIN
 	Start, End int
-	Text       string // left for the caller to fill
+	Executes   string // the prepared statement that it runs, if any
 	Refs       []Ref
 	Settings   []Setting
 }
@@ -94,6 +94,8 @@ func (l *lexer) statement() (st Statement, ok bool) {
 			atomic = false
 		case t.kind == dollarQuoted && h.tokens[0].is("do"):
 			l.block(t, &st)
+		case prev.is("execute") && t.isIdentifier() && (h.tokens[0].is("execute") || h.tokens[0].is("explain") || h.tokens[0].is("create")):
+			st.Executes = t.identifier()
 		default:
 			l.note(t, &st)
 		}
@@ -140,10 +142,12 @@ func (l lexer) setConfig() (setting Setting, lasting bool) {
 	first := l.next()
 	prev := l.next()
 	if prev.is(",") || prev.is(":") {
-		if first.kind == literal {
+		switch first.kind {
+		case literal:
 			setting.Name = lowerASCII(first.unquoted())
-		} else if first.kind == param {
+		case param:
 			setting.Param, _ = strconv.Atoi(first.text[1:])
+		default:
 		}
 	}
 	depth := 1

@@ -42,6 +42,10 @@ type borrower struct {
 var errNothingToRun = errors.New("pgtemp: the connection was only borrowed")
 
 func (b *borrower) RewriteQuery(_ context.Context, conn *pgx.Conn, _ string, _ []any) (string, []any, error) {
+	if b.called {
+		// database/sql is trying another connection because the first has died. A stream cannot be read again.
+		return "", nil, errNothingToRun
+	}
 	b.called, b.err = true, b.fn(conn)
 	if session.For(conn).Traced() {
 		return "-- pgtemp", nil, nil // costs a round trip, but shows the tracer no false error

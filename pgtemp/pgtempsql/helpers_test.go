@@ -95,6 +95,26 @@ func TestHelpersOnDBAndConn(t *testing.T) {
 	require.Zero(t, tracer.failures)
 }
 
+func TestStreamIsNotReadAgainOnAnotherConnection(t *testing.T) {
+	ctx := t.Context()
+	config, err := pgx.ParseConfig(pgtest.URL(t))
+	require.NoError(t, err)
+	config.Tracer = new(errorTracer)
+	var last *pgx.Conn
+	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(_ context.Context, conn *pgx.Conn) error { last = conn; return nil }))
+	defer db.Close()
+	_, err = db.ExecContext(ctx, "CREATE TABLE saved (value int8 PRIMARY KEY)")
+	require.NoError(t, err)
+	reads := 0
+	_, err = pgtempsql.UpsertSeq(ctx, db, "saved", func(yield func(int64, error) bool) {
+		if reads++; reads == 1 && yield(1, nil) {
+			last.PgConn().Conn().Close()
+		}
+	})
+	require.Error(t, err)
+	require.Equal(t, 1, reads)
+}
+
 func TestCancelledContextEndsTheLease(t *testing.T) {
 	db, err := sql.Open("pgx", pgtest.URL(t))
 	require.NoError(t, err)

@@ -1,0 +1,27 @@
+package pgtempsql_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"os"
+
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
+	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
+)
+
+func ExampleWith() {
+	ctx := context.Background()
+	db, err := sql.Open("pgx", os.Getenv("DATABASE_URL"))
+	if err != nil {
+		panic(err)
+	}
+	defer db.Close()
+
+	var total int
+	err = pgtempsql.With(ctx, db, []int64{1, 2, 3}, func(tx *sql.Tx, t *pgtemp.Table) error {
+		return tx.QueryRowContext(ctx, "SELECT sum(value) FROM "+t.SQL()).Scan(&total)
+	})
+	fmt.Println(total, err)
+	// Output: 6 <nil>
+}
