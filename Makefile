@@ -33,7 +33,7 @@ bench: ## run the comparison, and write the figures in docs/performance.md
 	@new=$$(scripts/postgres $(NEWEST)) && old=$$(scripts/postgres $(OLDEST)) && go -C bench/report run . -docs ../../docs -pgbin "$$new" -older "$$old"
 
 soak: deps ## run the model for a million steps, and the incident for ten minutes
-	go test ./internal/torture -v -count 1 -timeout 4h -run 'TestModel|TestIncident' -soak
+	go test ./internal/torture -v -count 1 -timeout 4h -run 'TestModel|TestIncident' -steps 1000000 -soak
 
 fuzz: deps ## fuzz each parser for a minute
 	go test ./heal -run - -fuzz FuzzParse -fuzztime 1m

@@ -62,6 +62,20 @@ func TestWithEndsItsLeasesAndEmptiesTheirTables(t *testing.T) {
 	})
 }
 
+func TestWithEndsALostLeaseWhoseTableWasReused(t *testing.T) {
+	conn := connect(t)
+	var lost *pgtemp.Table
+	require.NoError(t, pgtemp.With(ctx, conn, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
+		load(t, tx, 2).Release()
+		inner := begin(t, tx)
+		lost = load(t, inner, 3)
+		require.NoError(t, inner.Rollback(ctx))
+		require.Equal(t, lost.Name(), load(t, tx, 4).Name())
+		return nil
+	}))
+	require.ErrorIs(t, lost.Err(), pgtemp.ErrReleased)
+}
+
 func TestWithGivesRealNamesWhereItCannotWatch(t *testing.T) {
 	conn := plain(t, pgtest.URL(t))
 	var kept *pgtemp.Table

@@ -17,12 +17,13 @@ import (
 // Scope is the life of the leases in one call of a helper. When it closes, they end
 // and their tables are emptied, so that the connection can pass to someone else.
 type Scope struct {
-	s       *Session
-	exposed bool
-	own     bool // the scope began the transaction
-	closed  bool
-	first   *Lease
-	leases  map[*table]*Lease // the latest on each table
+	s         *Session
+	exposed   bool
+	own       bool // the scope began the transaction
+	closed    bool
+	first     *Lease
+	leases    map[*table]*Lease // the latest on each table
+	displaced []*Lease          // lost, and their tables taken by others
 }
 
 // Scope opens a scope. Set exposed if its SQL may go around the wrapper.
@@ -33,7 +34,12 @@ func (s *Session) Scope(exposed bool) *Scope {
 // Own reports whether the scope began the transaction that it runs in.
 func (sc *Scope) Own() bool { return sc.own }
 
-func (sc *Scope) add(t *table, l *Lease) { sc.leases[t] = l }
+func (sc *Scope) add(t *table, l *Lease) {
+	if old := sc.leases[t]; old != nil && !errors.Is(old.Err(), pool.ErrReleased) {
+		sc.displaced = append(sc.displaced, old)
+	}
+	sc.leases[t] = l
+}
 
 // Open takes the scope's first lease. With needTx, a transaction is open afterwards;
 // behind a pooler, one always is. Close must follow, even after an error.
@@ -72,6 +78,9 @@ func (sc *Scope) begin(ctx context.Context) error {
 func (sc *Scope) Abandon() {
 	sc.closed = true
 	for _, l := range sc.leases {
+		sc.s.release(l)
+	}
+	for _, l := range sc.displaced {
 		sc.s.release(l)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
 )
 
-var soak = flag.Bool("soak", false, "run the long forms")
+var soak = flag.Bool("soak", false, "replay the incident for ten minutes")
 
 func TestMain(m *testing.M) { pgtest.Main(m, func() error { return goleak.Find() }) }
 

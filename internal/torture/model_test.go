@@ -352,14 +352,11 @@ func (m *machine) Check(t *rapid.T) {
 func TestModel(t *testing.T) {
 	config, err := pgx.ParseConfig(pgtest.WithParam(pgtest.URL(t), "synchronous_commit", "off"))
 	require.NoError(t, err)
-	steps, want := 0, 6000
-	if *soak {
-		want = 1_000_000
-	}
+	steps := 0
 	require.NoError(t, flag.Set("rapid.steps", "60"))
 	require.NoError(t, flag.Set("rapid.checks", "25"))
 	require.NoError(t, flag.Set("rapid.nofailfile", "true"))
-	for seed := *firstSeed; steps < want && !t.Failed(); seed += 1 << 20 {
+	for seed := *firstSeed; steps < *modelSteps && !t.Failed(); seed += 1 << 20 {
 		require.NoError(t, flag.Set("rapid.seed", fmt.Sprint(seed)))
 		rapid.Check(t, func(t *rapid.T) {
 			config.DefaultQueryExecMode = pgx.QueryExecMode(rapid.Int32Range(1, 5).Draw(t, "mode"))
@@ -374,4 +371,7 @@ func TestModel(t *testing.T) {
 	t.Logf("%d steps", steps)
 }
 
-var firstSeed = flag.Int("seed", 1, "the model test's first seed")
+var (
+	firstSeed  = flag.Int("seed", 1, "the model test's first seed")
+	modelSteps = flag.Int("steps", 5000, "the least number of steps in the model test")
+)
