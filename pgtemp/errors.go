@@ -16,7 +16,7 @@ var (
 	// ErrNameTaken means that the name given to [Named] belongs to another relation,
 	// another shape or a live lease.
 	ErrNameTaken = pool.ErrNameTaken
-	// ErrUnavailable means that no lease is possible here: in a read-only transaction,
+	// ErrUnavailable means that no table can be made here: in a read-only transaction,
 	// on a hot standby, without the TEMP privilege, or outside a transaction behind a pooler.
 	ErrUnavailable = session.ErrUnavailable
 	// ErrRepeatedKey means that the input of an upsert had a key twice. Nothing was written.

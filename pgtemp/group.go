@@ -3,6 +3,7 @@ package pgtemp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -74,6 +75,9 @@ func (g *Group) Configure(config *pgxpool.Config) {
 // AfterConnect adds a connection to the group. It has the form that stdlib.OptionAfterConnect takes.
 func (g *Group) AfterConnect(ctx context.Context, conn *pgx.Conn) error {
 	s := Wrap(conn, g.opts...).s
+	if config := s.Config(); config.AfterConnect != nil || config.RestartAge > 0 || config.RestartLeases > 0 {
+		return errors.New("pgtemp: AfterConnect and RestartAfter are for Connect; a pool has its own AfterConnect and MaxConnLifetime")
+	}
 	if err := s.Ready(ctx); err != nil {
 		return err
 	}
@@ -90,7 +94,7 @@ func (g *Group) prune() {
 		case <-m.closed:
 			last := m.s.Stats()
 			last.Live, last.Idle = 0, 0
-			g.past = g.past.Plus(last)
+			g.past = session.Sum(g.past, last)
 			return true
 		default:
 			return false
@@ -105,7 +109,7 @@ func (g *Group) Stats() Stats {
 	g.prune()
 	sum := g.past
 	for _, m := range g.members {
-		sum = sum.Plus(m.s.Stats())
+		sum = session.Sum(sum, m.s.Stats())
 	}
 	return sum
 }

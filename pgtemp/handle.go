@@ -66,9 +66,13 @@ func open(ctx context.Context, db DB) (h *handle, err error) {
 	case *lend.Conn:
 		h.exposed, h.lent = true, db
 	default:
-		err = fmt.Errorf("pgtemp: cannot use a %T; pass a pgx connection, transaction or pool", db)
+		err = unusable(db)
 	}
 	return h, err
+}
+
+func unusable(db DB) error {
+	return fmt.Errorf("pgtemp: cannot use a %T; pass a pgx connection, transaction or pool", db)
 }
 
 func (h *handle) release() {

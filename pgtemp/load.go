@@ -35,9 +35,7 @@ func LoadSeq[T any](ctx context.Context, db DB, rows iter.Seq2[T, error], opts .
 
 // LoadFrom is LoadSeq for a pgx source, whose rows have a value for each of the columns.
 func LoadFrom(ctx context.Context, db DB, columns []Column, rows pgx.CopyFromSource, opts ...Option) (*Table, error) {
-	req := newRequest(rowenc.FromCopy(rows, len(columns)), caller(db), opts)
-	req.Columns = slices.Clone(columns)
-	return load(ctx, db, req, (*session.Session).Lease)
+	return loadColumns(ctx, db, columns, newRequest(rowenc.FromCopy(rows, len(columns)), caller(db), opts))
 }
 
 // LoadQuery leases a table that holds the result of a query, and has its columns. The
@@ -52,7 +50,10 @@ func LoadQuery(ctx context.Context, db DB, sql string, args []any, opts ...Optio
 
 // Create leases an empty table with the given columns.
 func Create(ctx context.Context, db DB, columns []Column, opts ...Option) (*Table, error) {
-	req := newRequest(rowenc.Source{}, caller(db), opts)
+	return loadColumns(ctx, db, columns, newRequest(rowenc.Source{}, caller(db), opts))
+}
+
+func loadColumns(ctx context.Context, db DB, columns []Column, req *request) (*Table, error) {
 	req.Columns = slices.Clone(columns)
 	return load(ctx, db, req, (*session.Session).Lease)
 }
@@ -74,20 +75,19 @@ func newRequest(rows rowenc.Source, owner pool.Owner, opts []Option) *request {
 type leaseFunc func(*session.Session, context.Context, *session.Request) (*session.Lease, error)
 
 func load(ctx context.Context, db DB, req *request, lease leaseFunc) (*Table, error) {
-	var t Table
-	var err error
-	switch db := db.(type) {
-	case wrapper:
-		t.s, err = db.wrapped().s, db.wrapped().check()
-	case *tx:
-		if t.s, err = db.conn.s, db.check(); db.within != nil {
-			t.via, req.Scope = db.within.handle, db.within.scope
-		}
-	default:
-		err = fmt.Errorf("pgtemp: cannot watch over a lease on a %T; use With, or a Conn from Wrap or Acquire", db)
+	_, isConn := db.(wrapper)
+	own, isTx := db.(*tx)
+	if !isConn && !isTx {
+		return nil, fmt.Errorf("pgtemp: cannot watch over a lease on a %T; use With, or a *pgtemp.Conn: "+
+			"from Acquire for a pool, and from Connect or Wrap otherwise", db)
 	}
+	h, err := open(ctx, db)
 	if err != nil {
 		return nil, err
+	}
+	t := Table{s: h.s}
+	if isTx && own.within != nil {
+		t.via, req.Scope = own.within.handle, own.within.scope
 	}
 	if s, via, refill := t.s, t.via, req.refill; refill != nil {
 		req.Refill = func(ctx context.Context, l *session.Lease) error {

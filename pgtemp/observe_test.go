@@ -89,6 +89,11 @@ func TestLogsAndTracesHoldNoRowValues(t *testing.T) {
 	require.Zero(t, tr.open)
 }
 
+func TestGroupRefusesOptionsThatNeedConnect(t *testing.T) {
+	pool := newPool(t, pgtest.URL(t), 1, pgtemp.NewGroup(pgtemp.RestartAfter(0, 10)).Configure)
+	require.ErrorContains(t, pool.Ping(ctx), "MaxConnLifetime")
+}
+
 func TestGroupAddsUpAPoolFromAnyGoroutine(t *testing.T) {
 	group, hooked := pgtemp.NewGroup(pgtemp.MaxLeases(1)), 0
 	pool := newPool(t, pgtest.URL(t), 2, func(config *pgxpool.Config) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -14,8 +13,8 @@ import (
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
-// Input stands for the rows in a statement given to Query. Write it where a subquery
-// could stand: in FROM, JOIN or USING.
+// Input stands for the rows in a statement given to Query. Write it in FROM, JOIN or
+// USING or, for single values, after IN.
 const Input = sqltext.Input
 
 type querier interface {
@@ -27,13 +26,13 @@ type querier interface {
 // "value", which an alias such as k(id) renames.
 //
 // The rows travel as array parameters, in the same round trip, or through a pooled table
-// when they are too many for that to be light on memory. The result is the same. It needs
-// no table, so it works in a read-only transaction and on a hot standby.
+// when they are too many for that to be light on memory. The result is the same. Where no
+// table is possible, as on a hot standby, they travel as arrays at any size.
 func Query[T any](ctx context.Context, db DB, rows []T, sql string, args ...any) (pgx.Rows, error) {
 	source := rowenc.FromSlice(rows)
 	q, ok := db.(querier)
 	if !ok {
-		err := fmt.Errorf("pgtemp: cannot use a %T; pass a pgx connection, transaction or pool", db)
+		err := unusable(db)
 		return failedRows(err), err
 	}
 	if session.WorthTable(&source) {

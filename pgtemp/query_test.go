@@ -71,6 +71,7 @@ func TestQueryTakesOrdinarySpellings(t *testing.T) {
 			{sql: `SELECT a.value FROM INPUT AS a JOIN INPUT "B" USING (value) WHERE 'INPUT' <> '' ORDER BY 1`},
 			{sql: "WITH gone AS (DELETE FROM items USING INPUT WHERE id = -value) SELECT id FROM " + leased.SQL() + " WHERE id IN (SELECT value FROM INPUT) ORDER BY 1"},
 			{sql: "SELECT id FROM items JOIN INPUT k(id) USING (id) ORDER BY 1 FOR UPDATE"},
+			{sql: "SELECT id FROM items WHERE id IN INPUT AND id IN (INPUT) AND id = ANY(INPUT) AND id IN (TABLE INPUT) ORDER BY 1"},
 			{"SELECT value FROM INPUT WHERE value > @least ORDER BY 1", []any{pgx.NamedArgs{"least": 1}}},
 			{"SELECT value FROM INPUT WHERE value > $1 ORDER BY 1", []any{pgx.QueryExecModeSimpleProtocol, 1}},
 			{"SELECT value FROM INPUT WHERE value > $1 ORDER BY 1", []any{pgx.QueryExecModeDescribeExec, 1}},
@@ -81,6 +82,8 @@ func TestQueryTakesOrdinarySpellings(t *testing.T) {
 		}
 		_, err := collect[int64](pgtemp.Query(ctx, conn, keys(1), "SELECT 1"))
 		require.ErrorContains(t, err, "does not use its rows")
+		_, err = collect[int64](pgtemp.Query(ctx, conn, keys(1), "SELECT id FROM "+pgtemp.Input+" WHERE id = ANY($1)"))
+		require.ErrorContains(t, err, "uses $1 but has 0 arguments")
 	})
 }
 

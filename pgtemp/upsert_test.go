@@ -191,6 +191,12 @@ func TestUpsertExplainsWhatDoesNotFit(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 	require.NoError(t, tx.Commit(ctx))
+	_, err := pgtemp.Upsert(ctx, conn, "loose", []product{{}}, pgtemp.Key("id"))
+	require.ErrorContains(t, err, `pgtemp: upsert into "loose": the key ("id") needs a unique index`)
+	_, err = pgtemp.Upsert(ctx, conn, "loose", []product{{}}, pgtemp.Key("ID"))
+	require.ErrorContains(t, err, `the rows have only "id", "name"`)
+	_, err = pgtemp.Upsert(ctx, conn, "loose", []product{{}}, pgtemp.SkipConflicts(), pgtemp.UpdateOnly("name"))
+	require.ErrorContains(t, err, "cannot go with")
 }
 
 func TestUpsertFollowsAnAlteredTarget(t *testing.T) {

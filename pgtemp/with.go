@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	errInterrupted = errors.New("pgtemp: the callback panicked")
+	errInterrupted = errors.New("pgtemp: interrupted by a panic")
 	errRolledBack  = fmt.Errorf("%w: its transaction was rolled back inside the callback: %w", ErrLost, pgx.ErrTxClosed)
 )
 
@@ -57,7 +57,7 @@ func With[T any](ctx context.Context, db DB, rows []T, fn func(tx pgx.Tx, t *Tab
 	return outcome
 }
 
-// within is one call of With.
+// within is a scope on a handle: one call of With, or of Query through a table.
 type within struct {
 	handle     *handle
 	scope      *session.Scope

@@ -80,22 +80,16 @@ func serverError(err error) *pgconn.PgError {
 	return pgErr
 }
 
-// assertion is a condition that must hold for the rest of a flight to run.
-type assertion string
-
-const (
-	typesUnchanged  assertion = "pgtemp: a type name has a new meaning"
-	targetUnchanged assertion = "pgtemp: the target table has changed"
-	nameIsOurs      assertion = "pgtemp: the name belongs to another relation"
-)
-
-// sql returns an expression that raises an error unless the condition holds. Plain
-// SQL has no RAISE, but a failed cast quotes its input in any server language.
-func (a assertion) sql(condition string) string {
-	return "(CASE WHEN " + condition + " THEN '0' ELSE '" + string(a) + "' END)::int"
+// explainedError is an error with what was being done put in front of it.
+type explainedError struct {
+	doing string
+	err   error
 }
 
-func (a assertion) failed(err error) bool {
-	pgErr := serverError(err)
-	return pgErr.Code == pgerrcode.InvalidTextRepresentation && strings.Contains(pgErr.Message, string(a))
+func explain(doing string, err error) error { return &explainedError{doing, err} }
+
+func (e *explainedError) Error() string {
+	return "pgtemp: " + e.doing + ": " + strings.TrimPrefix(e.err.Error(), "pgtemp: ")
 }
+
+func (e *explainedError) Unwrap() error { return e.err }

@@ -56,7 +56,7 @@ type Event struct {
 	Time  time.Time
 	Table string     // empty if the event concerns no one table
 	Lease uint64     // zero if it concerns no lease
-	Owner pool.Owner // of that lease
+	Owner pool.Owner // of that lease; its Name and Site are looked up only when called
 	// Detail explains a loss or a failure.
 	Detail string
 }
@@ -78,8 +78,8 @@ type Stats struct {
 	Failures         int64 // of housekeeping, which is tried again later
 }
 
-// Plus returns the sum of two snapshots.
-func (a Stats) Plus(b Stats) Stats {
+// Sum adds two snapshots.
+func Sum(a, b Stats) Stats {
 	return Stats{
 		a.Live + b.Live, a.Idle + b.Idle, a.Hits + b.Hits, a.Misses + b.Misses, a.Resets + b.Resets,
 		a.Drops + b.Drops, a.Heals + b.Heals, a.Lost + b.Lost, a.RepeatedReleases + b.RepeatedReleases,

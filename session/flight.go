@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -15,7 +14,7 @@ import (
 type step struct {
 	sql    string
 	args   [][]byte
-	binary bool // the arguments are
+	binary bool // the format of the arguments
 	hot    bool // worth preparing
 
 	row  func(values [][]byte)
@@ -165,12 +164,9 @@ func script(all []step) string {
 	return strings.Join(sqls, "; ")
 }
 
-// ask runs one harmless query and calls row for each row of its result.
+// ask runs one query, whose failure aborts no transaction, and calls row for each row.
 func (s *Session) ask(ctx context.Context, sql string, args [][]byte, row func([][]byte)) error {
-	if err := s.fly(ctx, flight{guard: []step{{sql: sql, args: args, row: row}}}); err != nil {
-		return fmt.Errorf("pgtemp: asking the server: %w", err)
-	}
-	return nil
+	return s.fly(ctx, flight{guard: []step{{sql: sql, args: args, row: row}}})
 }
 
 func texts(values ...string) [][]byte {

@@ -26,8 +26,8 @@ type input struct {
 	inner pgx.QueryRewriter
 }
 
-// WithInput returns pgx arguments that also bind sqltext.Input to the rows. The
-// first value among them is the pgx.QueryRewriter that does so.
+// WithInput splits a statement's arguments into pgx's options and the values, and returns
+// the rewriter to pass between them, which binds sqltext.Input to the rows.
 func WithInput(rows *rowenc.Source, args []any) (options []any, _ pgx.QueryRewriter, values []any) {
 	in := &input{rows: func() *rowenc.Source { return rows }}
 	in.mode, in.inner, values = splitArgs(args)
@@ -80,6 +80,10 @@ func (s *Session) bindInput(ctx context.Context, lay *layout, in *input, sql str
 	key := inputKey{sql, len(args), estimateFor(buf.Rows), literals}
 	text, ok := lay.inputs[key]
 	if !ok {
+		if n := sqltext.LastParam(sql, s.backslashes()); n > len(args) {
+			// It would be bound to the rows' first array.
+			return sql, args, fmt.Errorf("pgtemp: the statement uses $%d but has %d arguments", n, len(args))
+		}
 		var err error
 		if text, err = sqltext.ReplaceInput(sql, lay.inputSQL(enc, key), s.backslashes()); err != nil {
 			return sql, args, err
@@ -154,3 +158,19 @@ func WorthTable(rows *rowenc.Source) bool {
 
 // queryCells is about 32 MB of arrays, for keys of ordinary width.
 const queryCells = 1 << 21
+
+// splitArgs takes the exec mode and the rewriter off the front of pgx's arguments.
+func splitArgs(args []any) (mode pgx.QueryExecMode, rewriter pgx.QueryRewriter, values []any) {
+	for ; len(args) > 0; args = args[1:] {
+		switch arg := args[0].(type) {
+		case pgx.QueryExecMode:
+			mode = arg
+		case pgx.QueryRewriter:
+			rewriter = arg
+		case pgx.QueryResultFormats, pgx.QueryResultFormatsByOID:
+		default:
+			return mode, rewriter, args
+		}
+	}
+	return mode, rewriter, nil
+}

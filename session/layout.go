@@ -196,7 +196,7 @@ func (s *Session) layout(ctx context.Context, key layoutKey, spec *Spec) (*layou
 			return nil, f.Untyped()
 		}
 		if types[i], err = s.typeNamed(ctx, f.Type); err != nil {
-			return nil, fmt.Errorf("pgtemp: column %q: %w", f.Column, err)
+			return nil, explain("column "+quote(f.Column), err)
 		}
 		if !types[i].builtin() {
 			unchanged = append(unchanged, fmt.Sprintf("to_regtype(%s)::oid = '%d'", literal(f.Type), types[i].oid))

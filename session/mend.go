@@ -48,10 +48,14 @@ func (h *handout) mend(ctx context.Context, t *table, p plan, err error) (again 
 	if p.create && h.status() != aborted && pgErr.Code != "" && pgErr.Code != pgerrcode.QueryCanceled && !t.Data.foreign {
 		h.forget(t) // it was never created
 	}
-	if pgErr.Code != "" && !strings.HasPrefix(err.Error(), "pgtemp: ") {
-		err = fmt.Errorf("pgtemp: loading %s: %w", t.Name(), err)
+	if pgErr.Code != "" {
+		err = h.explain(err)
 	}
 	return false, err
+}
+
+func (h *handout) explain(err error) error {
+	return explain("loading "+h.lease.Table().Name()+" for "+h.lease.Owner().Name(), err)
 }
 
 func (h *handout) statusBefore() byte {

@@ -180,30 +180,3 @@ func (s *Session) end(ctx context.Context, sql string) error {
 	}
 	return s.Finish(ctx, &st, err)
 }
-
-// GiveBack readies the connection for another borrower: it rolls back an open
-// transaction, ends and reports forgotten leases, and empties every table.
-func (s *Session) GiveBack(ctx context.Context) {
-	for _, l := range s.pool.Leases() {
-		s.Abandon(l)
-		s.release(l)
-	}
-	if s.conn.IsClosed() || s.conn.PgConn().IsBusy() {
-		return // the pool destroys such a connection
-	}
-	if s.catchUp(ctx); s.status() != idle {
-		_ = s.endOwn(ctx, pgx.ErrTxClosed) // any error makes it roll back
-	}
-	s.leaveClean(ctx)
-}
-
-// leaveClean empties every idle table, or else closes the connection, which has the same effect.
-func (s *Session) leaveClean(ctx context.Context) {
-	if s.roaming() || s.conn.IsClosed() || len(s.dirtyTables()) == 0 {
-		return
-	}
-	if !s.housekeep(ctx, s.scrubIdle) {
-		discard(ctx, s.conn)
-		s.bury(CauseClosed, errors.New("its tables could not be emptied"))
-	}
-}

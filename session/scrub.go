@@ -2,9 +2,12 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
@@ -127,4 +130,31 @@ func (s *Session) leaveBackend(ctx context.Context) error {
 		return nil
 	}
 	return s.scrubInTx(ctx, leases)
+}
+
+// GiveBack readies the connection for another borrower: it rolls back an open
+// transaction, ends and reports forgotten leases, and empties every table.
+func (s *Session) GiveBack(ctx context.Context) {
+	for _, l := range s.pool.Leases() {
+		s.Abandon(l)
+		s.release(l)
+	}
+	if s.conn.IsClosed() || s.conn.PgConn().IsBusy() {
+		return // the pool destroys such a connection
+	}
+	if s.catchUp(ctx); s.status() != idle {
+		_ = s.endOwn(ctx, pgx.ErrTxClosed) // any error makes it roll back
+	}
+	s.leaveClean(ctx)
+}
+
+// leaveClean empties every idle table, or else closes the connection, which has the same effect.
+func (s *Session) leaveClean(ctx context.Context) {
+	if s.roaming() || s.conn.IsClosed() || len(s.dirtyTables()) == 0 {
+		return
+	}
+	if !s.housekeep(ctx, s.scrubIdle) {
+		discard(ctx, s.conn)
+		s.bury(CauseClosed, errors.New("its tables could not be emptied"))
+	}
 }

@@ -73,11 +73,15 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 		return nil, err
 	}
 	if len(columns) == 0 {
-		return nil, fmt.Errorf("pgtemp: table %s does not exist (a dot is part of the name; give a schema with pgtemp.Schema)", tg.name)
+		hint := ""
+		if strings.Contains(spec.Table[0], ".") {
+			hint = " (a dot is part of the name; give a schema with pgtemp.Schema)"
+		}
+		return nil, fmt.Errorf("pgtemp: table %s does not exist%s", tg.name, hint)
 	}
 	fields, computed, err := tg.choose(rec, columns)
 	if err != nil {
-		return nil, fmt.Errorf("pgtemp: upsert into %s: %w", tg.name, err)
+		return nil, explain("upsert into "+tg.name, err)
 	}
 	index, err := s.findIndex(ctx, tg)
 	if err != nil {
@@ -164,6 +168,9 @@ func prefixAll(prefix string, names []string) string {
 // columns that the rows have but the target computes.
 func (tg *target) choose(rec *rowenc.Record, columns []targetColumn) (fields []rowenc.Field, computed []string, err error) {
 	spec, shape := tg.spec, Spec{}
+	if spec.SkipConflicts && len(spec.Update) > 0 {
+		return nil, nil, errors.New("SkipConflicts updates nothing, so it cannot go with UpdateOnly")
+	}
 	if rec.Scalar && len(spec.Columns) == 1 {
 		shape.Scalar = spec.Columns[0]
 	}
@@ -182,7 +189,11 @@ func (tg *target) choose(rec *rowenc.Record, columns []targetColumn) (fields []r
 	}
 	for _, name := range slices.Concat(spec.Key, tg.key, spec.Columns, spec.Update) {
 		if fieldIndex(all, name) < 0 {
-			return nil, nil, fmt.Errorf("the rows have no column %q; add the field, or choose others with Key and Columns", name)
+			have := list(all, func(_ int, f rowenc.Field) string { return quote(f.Column) })
+			if len(spec.Key) == 0 && slices.Contains(tg.key, name) {
+				return nil, nil, fmt.Errorf("the rows have no column %q for its primary key, only %s; add the field, or pass another Key", name, have)
+			}
+			return nil, nil, fmt.Errorf("an option names the column %q, but the rows have only %s", name, have)
 		}
 	}
 

@@ -98,7 +98,10 @@ func (s *Session) Upsert(ctx context.Context, spec *UpsertSpec, rows *rowenc.Sou
 				continue
 			}
 		}
-		return UpsertResult{}, fmt.Errorf("pgtemp: upsert into %s: %w", tg.name, err)
+		if serverError(err).Code == pgerrcode.InvalidColumnReference {
+			err = explain("the key ("+quoteAll(tg.key)+") needs a unique index", err)
+		}
+		return UpsertResult{}, explain("upsert into "+tg.name, err)
 	}
 }
 

@@ -46,6 +46,10 @@ func Ordinal(column string) Field {
 
 // Untyped returns the error for a field with no Type.
 func (f *Field) Untyped() error {
+	if f.path == nil {
+		return fmt.Errorf("pgtemp: cannot infer a column type for rows of %s; use a more specific Go type, "+
+			"a struct with a `pgtemp:\"…\"` tag or, for a lease, pgtemp.Type(%q, …)", f.goType, f.Column)
+	}
 	return fmt.Errorf("pgtemp: cannot infer a column type for %s (%s); tag the field `pgtemp:\"jsonb\"` with the type you want, "+
 		"pass pgtemp.Type(%q, …), or leave it out with `db:\"-\"`", f.label, f.goType, f.Column)
 }
@@ -71,7 +75,7 @@ func RecordOf(t reflect.Type) *Record {
 
 func newRecord(t reflect.Type) *Record {
 	if !isRecord(indirect(t)) {
-		return &Record{Scalar: true, Fields: []Field{{Column: ScalarColumn, Type: infer(t), label: "the rows", goType: t}}}
+		return &Record{Scalar: true, Fields: []Field{{Column: ScalarColumn, Type: infer(t), goType: t}}}
 	}
 	all := flatten(indirect(t), nil, nil)
 	r := &Record{}

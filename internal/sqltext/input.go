@@ -2,6 +2,7 @@ package sqltext
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 )
 
@@ -17,10 +18,16 @@ func ReplaceInput(sql, subquery string, backslashes bool) (string, error) {
 	for prev, t := (token{}), l.next(); t.kind != endOfText; {
 		next := l.next()
 		if t.isIdentifier() && len(t.text) >= len(Input) && t.identifier() == Input && !next.is(".") && !prev.is("as") {
-			out.WriteString(sql[copied:t.start] + "(" + subquery + ")")
-			if !startsAlias(next) {
-				out.WriteString(" AS " + Input)
+			start, relation := t.start, "("+subquery+")"
+			switch {
+			case prev.is("table"):
+				start, relation = prev.start, "SELECT * FROM "+relation+" AS "+Input
+			case prev.is("(") && next.is(")"):
+				relation = subquery
+			case !prev.is("in") && !startsAlias(next):
+				relation += " AS " + Input
 			}
+			out.WriteString(sql[copied:start] + relation)
 			copied = t.end()
 		}
 		prev, t = t, next
@@ -29,6 +36,18 @@ func ReplaceInput(sql, subquery string, backslashes bool) (string, error) {
 		return "", errors.New("pgtemp: the statement does not use its rows; name pgtemp.Input in a FROM or USING clause")
 	}
 	return out.String() + sql[copied:], nil
+}
+
+// LastParam returns the highest n among the statement's $n.
+func LastParam(sql string, backslashes bool) (last int) {
+	l := lexer{src: sql, backslashes: backslashes}
+	for t := l.next(); t.kind != endOfText; t = l.next() {
+		if t.kind == param {
+			n, _ := strconv.Atoi(t.text[1:])
+			last = max(last, n)
+		}
+	}
+	return last
 }
 
 func startsAlias(t token) bool {
