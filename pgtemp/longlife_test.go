@@ -40,6 +40,22 @@ func TestWarmLeasesLeaveTheCatalogAndTheDiskFlat(t *testing.T) {
 	require.EqualValues(t, 1, conn.Stats().Misses)
 }
 
+func TestWideRowsGoByCopyAndStayBounded(t *testing.T) {
+	conn, wire := wired(t, pgtest.URL(t))
+	rows := make([]struct{ A, B, C, D, E int64 }, 2000)
+	for i := range 60 {
+		table := loadRows(t, conn, rows)
+		require.Equal(t, len(rows), value[int](t, conn, "SELECT count(*) FROM "+table.SQL()))
+		require.Less(t, tempBytes(t, conn), 4<<20)
+		if i == 30 {
+			exec(t, conn, "INSERT INTO "+table.SQL()+" SELECT generate_series(1, 300000)")
+		}
+		table.Release()
+	}
+	require.Equal(t, 1, wire.Trips(func() { loadRows(t, conn, rows) }))
+	require.Less(t, conn.Stats().Resets, int64(10))
+}
+
 func TestToastedValuesStayBounded(t *testing.T) {
 	conn := connect(t)
 	noise := value[string](t, conn, "SELECT string_agg(md5(n::text), '') FROM generate_series(1, 8000) n")

@@ -12,6 +12,7 @@ type assertion string
 const (
 	typesUnchanged  assertion = "pgtemp: a type name has a new meaning"
 	targetUnchanged assertion = "pgtemp: the target table has changed"
+	notBloated      assertion = "pgtemp: the table needs a reset"
 	nameIsOurs      assertion = "pgtemp: the name belongs to another relation"
 )
 

@@ -22,6 +22,9 @@ type size struct{ rows, bytes int }
 // small is the most that a load sends as array parameters.
 var small = size{pool.SmallRows, 1 << 20}
 
+// arrayValues is the number of values past which a slice goes quicker by COPY. Wide rows get there first.
+const arrayValues = 2 * pool.SmallRows
+
 // copyChunk leaves room for a last row within the 64 kB that pgconn sends at a time.
 const copyChunk = 56 << 10
 

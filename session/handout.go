@@ -97,7 +97,7 @@ func (h *handout) load(ctx context.Context, lay *layout) error {
 	if rows.Len < 0 {
 		open = func() (flight, error) { return h.openStream(ctx, lay) }
 	}
-	if rows.Len <= small.rows {
+	if rows.Len <= small.rows && rows.Len*len(lay.fields) <= arrayValues {
 		copied, err := h.feed(ctx, rows, lay.forArrays, buf, small, open)
 		switch {
 		case err == nil && copied.rows > 0:
@@ -155,8 +155,13 @@ func (h *handout) sendArrays(ctx context.Context, lay *layout, buf *rowenc.Buffe
 }
 
 func (h *handout) sendCopy(ctx context.Context, lay *layout, buf *rowenc.Buffer) error {
-	return h.place(ctx, lay, size{rows: small.rows + 1}, func(t *table, p plan, witness string) (size, error) {
+	guess := size{h.req.Rows.Len, h.req.Rows.Len * len(lay.fields) * valueBytes}
+	return h.place(ctx, lay, guess, func(t *table, p plan, witness string) (size, error) {
 		probe := step{sql: h.sqlFor(t, lay).probe}
+		if limit := 2 * guess.budget() * pageSize; limit > 0 && !p.create && !p.reset && !h.keepFile {
+			// No result comes back from this flight, so the server must be the one to object.
+			probe.sql += ", " + notBloated.sql(fmt.Sprintf("pg_relation_size(%s) <= %d", regclass(t.Name()), limit))
+		}
 		if witness != "" {
 			probe.sql += ", " + t.Data.seat.write(literal(witness))
 		}

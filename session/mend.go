@@ -19,6 +19,10 @@ func (h *handout) mend(ctx context.Context, t *table, p plan, err error) (again 
 		h.regroup(ctx, h.statusBefore(), false)
 		return true, err
 	}
+	if notBloated.failed(err) {
+		t.Data.doubted = true // the survey will find its size
+		return true, err
+	}
 	if p.create || p.reset {
 		h.changed(t, p.create && h.status() == aborted)
 		t.Data.doubted = true

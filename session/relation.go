@@ -35,6 +35,7 @@ type relation struct {
 const (
 	pageSize    = 8192
 	rowOverhead = 24
+	valueBytes  = 12 // a guess, for rows that are not yet encoded
 
 	// A small load removes the last owner's rows with DELETE, which writes no catalog.
 	// Nothing vacuums a temp table, so it is truncated when dead pages pass a budget.
