@@ -28,8 +28,8 @@ func MaxLeases(n int) ConnOption { return func(c *session.Config) { c.MaxLeases 
 // at its next use. The default is 64, and zero keeps none.
 func MaxIdle(n int) ConnOption { return func(c *session.Config) { c.MaxIdle = max(n, 0) } }
 
-// IdleTimeout drops a table that has been idle this long, at the connection's next use.
-// The default is 10 minutes.
+// IdleTimeout drops an idle table this long after its last lease began, at the
+// connection's next use. The default is 10 minutes.
 func IdleTimeout(d time.Duration) ConnOption { return func(c *session.Config) { c.IdleTimeout = d } }
 
 // MaxTableAge is how long a table is reused before it is truncated, which lets its

@@ -17,7 +17,7 @@ type pair struct {
 }
 
 // pastArrays is enough pairs for Query to want a table.
-const pastArrays = 1_100_000
+const pastArrays = 530_000
 
 func pairs(n int) []pair {
 	rows := make([]pair, n)

@@ -58,7 +58,7 @@ type Lease[T, L any] struct {
 
 	id    uint64
 	owner Owner
-	taken time.Time
+	taken time.Duration // from epoch
 	stem  string
 	pool  *Pool[T, L]
 
@@ -75,7 +75,7 @@ func (l *Lease[T, L]) ID() uint64 { return l.id }
 func (l *Lease[T, L]) Owner() Owner { return l.owner }
 
 // Taken returns when the lease began.
-func (l *Lease[T, L]) Taken() time.Time { return l.taken }
+func (l *Lease[T, L]) Taken() time.Time { return epoch.Add(l.taken) }
 
 // Stamp returns an identifier, t_N_l17, that stands for this lease alone.
 func (l *Lease[T, L]) Stamp() string { return l.stem + "_l" + strconv.FormatUint(l.id, 10) }

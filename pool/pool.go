@@ -28,6 +28,9 @@ var (
 	ErrNameTaken = errors.New("pgtemp: table name is taken")
 )
 
+// epoch lets times be offsets, which take one reading of the clock where time.Now takes two.
+var epoch = time.Now()
+
 // Limits bounds a pool. A zero value allows none: no lease, no idle table, no wait.
 type Limits struct {
 	MaxLeases   int
@@ -80,7 +83,7 @@ func (p *Pool[T, L]) SetLimits(limits Limits) {
 
 // Acquire leases the most recently used idle table of the shape, or a new name.
 func (p *Pool[T, L]) Acquire(shape *Shape, owner Owner, data L) (*Lease[T, L], error) {
-	l := &Lease[T, L]{Data: data, id: lastLeaseID.Inc(), owner: owner, taken: time.Now(), pool: p}
+	l := &Lease[T, L]{Data: data, id: lastLeaseID.Inc(), owner: owner, taken: time.Since(epoch), pool: p}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.assign(l, shape); err != nil {
@@ -105,7 +108,7 @@ func (p *Pool[T, L]) assign(l *Lease[T, L], shape *Shape) error {
 		}
 	}
 	p.move(t, Leased)
-	t.lease, l.table = l, t
+	t.lease, t.used, l.table = l, l.taken, t
 	return nil
 }
 
@@ -129,7 +132,7 @@ func (p *Pool[T, L]) add(shape *Shape) (*Table[T, L], error) {
 		b = &bucket[T, L]{fingerprint: fingerprint, nextSlot: p.firstSlot}
 		p.buckets[fingerprint] = b
 	}
-	t := &Table[T, L]{shape: shape, bucket: b, pool: p, state: Removed, slot: b.nextSlot}
+	t := &Table[T, L]{shape: shape, bucket: b, pool: p, state: Removed, slot: b.nextSlot, used: time.Since(epoch)}
 	if n := len(b.freeSlots); n > 0 {
 		t.slot, b.freeSlots = b.freeSlots[n-1], b.freeSlots[:n-1]
 	} else {
@@ -156,7 +159,7 @@ func (p *Pool[T, L]) move(t *Table[T, L], to State) {
 	if to == Idle {
 		b.idle = append(b.idle, t)
 		p.returns++
-		t.idleSince, t.idleOrder = time.Now(), p.returns
+		t.idleOrder = p.returns
 	}
 	p.count[t.state]--
 	p.count[to]++
@@ -173,21 +176,22 @@ func (p *Pool[T, L]) noteSurplus() {
 // HasSurplus reports whether a table is retired or too many are idle. It takes no lock.
 func (p *Pool[T, L]) HasSurplus() bool { return p.surplus.Load() }
 
-// Evict retires the idle tables that have expired, and the least recently used of
+// Evict retires the idle tables whose last lease began IdleTimeout ago, and the least recently used of
 // those past the cap. It returns the latest time at which to call it again.
 func (p *Pool[T, L]) Evict(now time.Time) (next time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	idle := p.inState(Idle)
 	slices.SortFunc(idle, func(a, b *Table[T, L]) int { return cmp.Compare(a.idleOrder, b.idleOrder) })
+	next = now.Add(p.limits.IdleTimeout)
 	for _, t := range idle {
-		expiry := t.idleSince.Add(p.limits.IdleTimeout)
-		if p.count[Idle] <= p.limits.MaxIdle && expiry.After(now) {
-			return expiry
+		if expiry := epoch.Add(t.used).Add(p.limits.IdleTimeout); p.count[Idle] > p.limits.MaxIdle || !expiry.After(now) {
+			p.move(t, Retired)
+		} else if expiry.Before(next) {
+			next = expiry
 		}
-		p.move(t, Retired)
 	}
-	return now.Add(p.limits.IdleTimeout)
+	return next
 }
 
 // EvictAll retires every idle table.

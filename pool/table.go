@@ -39,10 +39,10 @@ type Table[T, L any] struct {
 
 	// Guarded by pool.mu.
 	state     State
-	lease     *Lease[T, L] // set while Leased or Doomed
-	idleSince time.Time
-	idleOrder uint64 // a coarse clock gives many tables the same idleSince
-	burnt     bool   // the name must never be used again
+	lease     *Lease[T, L]  // set while Leased or Doomed
+	used      time.Duration // when its last lease began, from epoch
+	idleOrder uint64
+	burnt     bool // the name must never be used again
 }
 
 // Name returns the table's real name, unquoted and without a schema.

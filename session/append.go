@@ -88,6 +88,7 @@ func (s *Session) Append(ctx context.Context, l *Lease, rows *rowenc.Source) err
 		return s.observe(ctx, err, l)
 	}
 	s.filled(l, n, analyzed)
+	t.Data.trusted = 0
 	return nil
 }
 

@@ -130,19 +130,25 @@ func (h *handout) sendArrays(ctx context.Context, lay *layout, buf *rowenc.Buffe
 	n := size{buf.Rows, len(buf.Data)}
 	err := h.place(ctx, lay, n, func(t *table, p plan, witness string) (size, error) {
 		sql := h.sqlFor(t, lay)
+		var fill step
+		if n.rows > 0 {
+			fill = step{sql: sql.insert, args: lay.forArrays.Arrays(buf), binary: true, hot: true}
+		}
+		if t.Data.trusted--; t.Data.trusted > 0 && p.routine() && witness == "" && !h.req.exposed() {
+			return n, h.fly(ctx, h.flight(t, p, step{}, fill))
+		}
 		pages := 0
 		probe := step{sql: sql.probe, hot: true, row: func(v [][]byte) { pages = integer(v[0]) / pageSize }}
 		if witness != "" {
 			probe.sql, probe.args = sql.witnessed, texts(witness)
 		}
-		var fill step
-		if n.rows > 0 {
-			fill = step{sql: sql.insert, args: lay.forArrays.Arrays(buf), binary: true, hot: true}
+		if t.Data.trusted = loadsPerProbe; h.req.exposed() {
+			t.Data.trusted = 0 // there is no knowing what this owner will write
 		}
 		if err := h.fly(ctx, h.flight(t, p, probe, fill)); err != nil || p.create || p.reset {
 			return n, err
 		}
-		if t.Data.pages = pages; pages > 2*n.budget() && !h.keepFile {
+		if t.Data.pages = pages; pages > 2*p.budget && !h.keepFile {
 			return n, errBloated
 		}
 		return n, nil
@@ -158,7 +164,7 @@ func (h *handout) sendCopy(ctx context.Context, lay *layout, buf *rowenc.Buffer)
 	guess := size{h.req.Rows.Len, h.req.Rows.Len * len(lay.fields) * valueBytes}
 	return h.place(ctx, lay, guess, func(t *table, p plan, witness string) (size, error) {
 		probe := step{sql: h.sqlFor(t, lay).probe}
-		if limit := 2 * guess.budget() * pageSize; limit > 0 && !p.create && !p.reset && !h.keepFile {
+		if limit := 2 * p.budget * pageSize; limit > 0 && !p.create && !p.reset && !h.keepFile {
 			// No result comes back from this flight, so the server must be the one to object.
 			probe.sql += ", " + notBloated.sql(fmt.Sprintf("pg_relation_size(%s) <= %d", regclass(t.Name()), limit))
 		}
@@ -184,6 +190,8 @@ func (h *handout) flight(t *table, p plan, probe, fill step) (f flight) {
 		f.guard = append(append(f.guard, steps(createSQL(t)...)...), probe)
 	case p.reset:
 		f.guard = append(f.guard, probe, step{sql: truncateSQL(t)})
+	case probe.sql == "": // outside a transaction, where failure needs no guard
+		f.body = append(make([]step, 0, 3), step{sql: t.Data.sql.checked, hot: true})
 	default:
 		f.guard = append(f.guard, probe)
 		f.body = append(make([]step, 0, 3), step{sql: t.Data.sql.delete, hot: true})
@@ -194,7 +202,7 @@ func (h *handout) flight(t *table, p plan, probe, fill step) (f flight) {
 	if p.analyze {
 		f.body = append(f.body, h.analyze(t, p.create)...)
 	}
-	if p != (plan{}) && h.status() == idle {
+	if !p.routine() && h.status() == idle {
 		f.body = append(f.body, step{sql: asyncCommit, hot: true})
 	}
 	if h.req.begin {
@@ -216,7 +224,7 @@ func (h *handout) place(ctx context.Context, lay *layout, n size, send func(*tab
 		if err != nil {
 			return err
 		}
-		p := t.Data.plan(shape.Class, n, h.config.Load().MaxTableAge)
+		p := t.Data.plan(shape.Class, n, h.status() != idle, h.config.Load().MaxTableAge)
 		p.reset = p.reset && !h.keepFile
 		p.analyze = p.analyze && !h.deferred
 		witness := ""
@@ -265,8 +273,10 @@ func (h *handout) take(ctx context.Context, lay *layout, shape *pool.Shape) (t *
 	return t, err
 }
 
+func (req *Request) exposed() bool { return req.Scope != nil && req.Scope.exposed }
+
 func (req *Request) terms() (t terms) {
-	t.exposed = req.Scope != nil && req.Scope.exposed
+	t.exposed = req.exposed()
 	if req.Refill != nil {
 		t.refill = &Request{Spec: req.Spec, Refill: req.Refill, Scope: req.Scope, layout: req.layout}
 		t.refill.Rows.Record = req.Rows.Record
@@ -305,7 +315,7 @@ func (h *handout) placed(ctx context.Context, t *table, p plan, n size, witness 
 	l.Data.loaded, l.Data.witness = true, witness
 	l.Data.rows.Store(0)
 	h.filled(l, n, p.analyze)
-	if t.Data.budget = n.budget(); t.Data.budget > 0 && t.Data.pages > t.Data.budget {
+	if t.Data.budget = p.budget; t.Data.budget > 0 && t.Data.pages > t.Data.budget {
 		h.chores.resetOwed = true
 	}
 	if h.req.begin {

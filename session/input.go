@@ -151,13 +151,12 @@ func (s *Session) OnTable(sql string, l *Lease) (string, error) {
 }
 
 // WorthTable reports whether a statement's rows should go through a table. Arrays are
-// faster at any size, but both sides hold them whole, several times over.
+// faster up to about a million values, and both sides hold them whole, several times over.
 func WorthTable(rows *rowenc.Source) bool {
 	return rows.Len > small.rows && rows.Len*len(rows.Record.Fields) > queryCells
 }
 
-// queryCells is about 32 MB of arrays, for keys of ordinary width.
-const queryCells = 1 << 21
+const queryCells = 1 << 20
 
 // splitArgs takes the exec mode and the rewriter off the front of pgx's arguments.
 func splitArgs(args []any) (mode pgx.QueryExecMode, rewriter pgx.QueryRewriter, values []any) {

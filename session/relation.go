@@ -1,6 +1,7 @@
 package session
 
 import (
+	"math"
 	"time"
 
 	"github.com/gopgtemp/go-pgtemp/pool"
@@ -21,6 +22,10 @@ type relation struct {
 	// dirty is set if it may hold committed rows.
 	dirty bool
 
+	// trusted is how many more loads may go by our own count of its pages. Asking for
+	// the size takes system calls, but only that shows what its owners have written.
+	trusted int
+
 	pages     int
 	budget    int // pages of dead rows that its last load would put up with
 	bytes     int // loaded since the last reset; bounds the TOAST table, which pages leaves out
@@ -39,9 +44,11 @@ const (
 
 	// A small load removes the last owner's rows with DELETE, which writes no catalog.
 	// Nothing vacuums a temp table, so it is truncated when dead pages pass a budget.
-	minBudget    = 32
-	budgetLoads  = 16
+	minBudget    = 8
+	budgetScale  = 48
 	maxDeadBytes = 8 << 20
+
+	loadsPerProbe = 8
 
 	// The planner scales its row count by the table's size, so dead pages inflate it.
 	// ANALYZE runs when it would be this many times off.
@@ -54,19 +61,32 @@ func (n size) pages() int { return (n.bytes + n.rows*rowOverhead) / pageSize }
 
 // budget is zero for a load that should start on an empty file: a large one, or an
 // empty one, whose count of zero rows per page would stick when its owner fills it.
-func (n size) budget() int {
+func (n size) budget(inTx bool) int {
 	if pool.ClassOf(n.rows) == pool.Large {
 		return 0
 	}
-	return max(minBudget, budgetLoads*n.pages())
+	// Every scan pays for the dead pages, and a reset's cost is shared by the loads
+	// before it. The sum is least near the square root of a load's growth.
+	growth := float64(n.bytes+n.rows*rowOverhead) / pageSize
+	budget := max(minBudget, int(budgetScale*math.Sqrt(growth)))
+	if inTx {
+		return 3 * budget // there a reset also makes the user's commit wait for the disk
+	}
+	return budget
 }
 
 // plan is the catalog work that goes with a load.
-type plan struct{ create, reset, analyze bool }
+type plan struct {
+	create, reset, analyze bool
+	budget                 int
+}
 
-func (r *relation) plan(class pool.Class, n size, maxAge time.Duration) plan {
-	p := plan{create: !r.present}
-	p.reset = r.present && (r.pages > n.budget() || r.bytes > maxDeadBytes || time.Since(r.resetAt) > maxAge)
+// routine reports whether there is none.
+func (p plan) routine() bool { return !p.create && !p.reset && !p.analyze }
+
+func (r *relation) plan(class pool.Class, n size, inTx bool, maxAge time.Duration) plan {
+	p := plan{create: !r.present, budget: n.budget(inTx)}
+	p.reset = r.present && (r.pages > p.budget || r.bytes > maxDeadBytes || time.Since(r.resetAt) > maxAge)
 	p.analyze = p.create || p.reset || class == pool.Large || r.misestimates(n.rows, r.pages+n.pages())
 	return p
 }

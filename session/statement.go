@@ -82,6 +82,9 @@ func (s *Session) add(ctx context.Context, st *Statement, sql string, args []any
 			if err != nil {
 				return "", err
 			}
+			if t != nil && !part.Reads {
+				t.Data.trusted = 0
+			}
 			if ref.Lease != 0 {
 				tables = append(tables, t.Name())
 			}

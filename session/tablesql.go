@@ -125,6 +125,7 @@ type tableSQL struct {
 	witnessed string // the probe, which also writes its parameter to the table's seat
 	recall    string // fails unless the table exists, and returns what its seat holds
 	delete    string
+	checked   string // the delete, which also fails unless the table has its shape
 	insert    string
 }
 
@@ -137,17 +138,18 @@ func (s *Session) sqlFor(t *table, lay *layout) *tableSQL {
 		r.seat = s.seats.take()
 	}
 	name := qualified(t.Name())
-	probe := "SELECT pg_relation_size(" + regclass(t.Name()) + "), " + sameTypes(lay.columns("(NULL::"+name+")."), lay.types) +
-		", " + sameTypes("(NULL::"+name+").*", lay.types)
+	check := sameTypes(lay.columns("(NULL::"+name+")."), lay.types) + " AND " + sameTypes("(NULL::"+name+").*", lay.types)
 	if lay.typeCheck != "" {
-		probe += ", " + lay.typeCheck
+		check += " AND " + lay.typeCheck + " = 0"
 	}
+	probe := "SELECT pg_relation_size(" + regclass(t.Name()) + "), " + check
 	r.sql = tableSQL{
 		layout:    lay,
 		probe:     probe,
 		witnessed: probe + ", " + r.seat.write("$1"),
 		recall:    "SELECT " + regclass(t.Name()) + ", " + r.seat.read(),
 		delete:    "DELETE FROM ONLY " + name,
+		checked:   "DELETE FROM ONLY " + name + " WHERE " + check,
 		insert:    insertSQL(t, lay, lay.forArrays),
 	}
 	return &r.sql

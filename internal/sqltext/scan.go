@@ -11,6 +11,7 @@ import (
 type Statement struct {
 	Verb       Verb
 	Name       string // of the savepoint, prepared statement or setting
+	Reads      bool   // it is a SELECT with no WITH before it, and so writes to no table that it names
 	Chain      bool   // AND CHAIN
 	Start, End int
 	Executes   string // the prepared statement that it runs, if any

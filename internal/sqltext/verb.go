@@ -59,6 +59,8 @@ func (h *head) classify(st *Statement) {
 	}
 	second := h.tokens[1]
 	switch lowerASCII(h.tokens[0].text) {
+	case "select":
+		st.Reads = true
 	case "begin", "start":
 		st.Verb = Begin
 	case "commit", "end":
