@@ -53,7 +53,7 @@ func (i item) finish(err error) error {
 		return nil
 	case br.done || !br.s.Conn().PgConn().IsBusy():
 		// pgx has ended the batch. The connection may be used before a deferred Close.
-		return cmp.Or(br.call.finish(err), err)
+		return cmp.Or(br.finish(err), err)
 	default:
 		return br.s.Observe(br.ctx, &br.st, err)
 	}

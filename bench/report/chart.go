@@ -15,8 +15,8 @@ import (
 func chart(all []timings, path string) error {
 	p := plot.New()
 	p.Title.Text = "Load rows, join to a million-row table, release"
-	p.X.Label.Text, p.Y.Label.Text = "Rows loaded", "Times as fast as the best hand-written table"
-	p.Legend.Top = true
+	p.X.Label.Text, p.Y.Label.Text = "Rows loaded", "Times as fast as the best rival"
+	p.Legend.Top, p.Legend.Padding = true, 3
 	var sizes []string
 	for _, size := range bench.Sizes {
 		sizes = append(sizes, count(size))

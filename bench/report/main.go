@@ -34,7 +34,7 @@ func main() {
 		err = r.on(*older, r.olderServer)
 	}
 	if err == nil {
-		err = errors.Join(r.write(filepath.Join(*docs, "performance.md")), chart(r.main, filepath.Join(*docs, "speedup.svg")))
+		err = errors.Join(r.write(filepath.Join(*docs, "performance.md")), chart(r.main, filepath.Join(*docs, "speedup.png")))
 	}
 	if err != nil {
 		log.Fatal(err)
