@@ -100,8 +100,13 @@ func TestUpsertKeysRepeatAsTheTargetSeesThem(t *testing.T) {
 		Name string
 	}
 	conn := connect(t)
-	exec(t, conn, "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
-	for sqlType, codes := range map[string][2]string{"numeric(4,1)": {"1.04", "1.00"}, "text COLLATE caseless": {"a", "A"}} {
+	equals := map[string][2]string{"numeric(4,1)": {"1.04", "1.00"}}
+	if value[bool](t, conn, "SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i' AND collname = 'und-x-icu')") {
+		// Only a server built with ICU has collations that take different strings for equal.
+		exec(t, conn, "CREATE COLLATION caseless (provider = icu, locale = '@colStrength=secondary', deterministic = false)")
+		equals["text COLLATE caseless"] = [2]string{"a", "A"}
+	}
+	for sqlType, codes := range equals {
 		exec(t, conn, "DROP TABLE IF EXISTS codes; CREATE TABLE codes (code "+sqlType+" UNIQUE, name text)")
 		key, nulls, twins := pgtemp.Key("code"), []row{{nil, "a"}, {nil, "b"}}, []row{{&codes[0], "a"}, {&codes[1], "b"}}
 		for _, opt := range []pgtemp.UpsertOption{key, pgtemp.SkipConflicts()} {
