@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -91,30 +92,47 @@ func (f *framer) consume(p []byte) int {
 	return n
 }
 
+// tap is safe for concurrent use, as a net.Conn must be: when a COPY is cut, pgconn
+// drains the line while another of its goroutines is still reading.
 type tap struct {
 	net.Conn
-	wire           *Wire
-	sent, received framer
-	asked          atomic.Time // of the first request that has no answer yet
-	held           []byte      // received, but behind a fault
-	due            func(net.Conn)
+	wire  *Wire
+	asked atomic.Bool // a request has no answer yet
+
+	writing sync.Mutex
+	sent    framer
+
+	reading  sync.Mutex
+	received framer
+	held     []byte // received, but behind a fault
+	due      func(net.Conn)
 }
 
 func (t *tap) Write(p []byte) (int, error) {
-	if t.asked.Load().IsZero() {
-		t.asked.Store(time.Now())
-	}
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	return t.write(p)
+}
+
+func (t *tap) Read(p []byte) (int, error) {
+	t.reading.Lock()
+	defer t.reading.Unlock()
+	return t.read(p)
+}
+
+func (t *tap) write(p []byte) (int, error) {
+	t.asked.Store(true)
 	offset, fault := t.wire.scan(&t.sent, p)
 	n, err := t.Conn.Write(p[:offset])
 	if fault == nil || err != nil {
 		return n, err
 	}
 	fault(t.Conn)
-	rest, err := t.Write(p[offset:])
+	rest, err := t.write(p[offset:])
 	return n + rest, err
 }
 
-func (t *tap) Read(p []byte) (n int, err error) {
+func (t *tap) read(p []byte) (n int, err error) {
 	if t.due != nil {
 		t.due(t.Conn)
 		t.due = nil
@@ -125,8 +143,7 @@ func (t *tap) Read(p []byte) (n int, err error) {
 	if len(t.held) > 0 {
 		n = copy(p, t.held)
 		t.held = t.held[n:]
-	} else if n, err = t.Conn.Read(p); n > 0 && !t.asked.Load().IsZero() {
-		t.asked.Store(time.Time{})
+	} else if n, err = t.Conn.Read(p); n > 0 && t.asked.Swap(false) {
 		t.wire.trips.Inc()
 		// Sleeping overshoots a millisecond by too much.
 		for until := time.Now().Add(t.wire.Delay); time.Now().Before(until); {
@@ -135,10 +152,9 @@ func (t *tap) Read(p []byte) (n int, err error) {
 	}
 	offset, fault := t.wire.scan(&t.received, p[:n])
 	if fault != nil {
-		t.held, t.due = append(p[offset:n:n], t.held...), fault
-		t.held = append([]byte(nil), t.held...)
+		t.held, t.due = slices.Concat(p[offset:n], t.held), fault
 		if offset == 0 {
-			return t.Read(p)
+			return t.read(p)
 		}
 	}
 	return offset, err
