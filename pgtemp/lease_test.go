@@ -451,3 +451,21 @@ func TestLoadNeedsAWrapper(t *testing.T) {
 	require.NoError(t, pgtemp.Wrap(conn).Close(ctx))
 	requireLost(t, table.Err(), pgtemp.CauseClosed)
 }
+
+func TestLoadQueryTakesAnyWithClause(t *testing.T) {
+	conn := connect(t)
+	for sql, want := range map[string][]int64{
+		"WITH gone AS (DELETE FROM queue WHERE id < 3 RETURNING id) SELECT id FROM gone":                                      {1, 2},
+		"with a (n) as materialized (select 3), b AS (DELETE FROM queue USING a WHERE id = n RETURNING id) (TABLE b)":         {3},
+		"WITH a AS (SELECT ')' AS n) -- ) ,\n UPDATE queue SET id = -id WHERE id = 4 RETURNING id":                            {-4},
+		"WITH values AS (SELECT 1::int8 AS id) (TABLE values) UNION (SELECT (2)) ORDER BY 1 DESC LIMIT 1":                     {2},
+		"WITH RECURSIVE r(id) AS (SELECT 1::int8 UNION ALL SELECT id + 1 FROM r WHERE id < 2) SELECT id FROM r":               {1, 2},
+		"WITH RECURSIVE r(id) AS (SELECT 1::int8 UNION ALL SELECT id FROM r) CYCLE id SET seen USING path SELECT (id) FROM r": {1, 1},
+	} {
+		exec(t, conn, "DROP TABLE IF EXISTS queue; CREATE TABLE queue AS SELECT generate_series(1, 4::int8) AS id")
+		table, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
+		require.NoError(t, err, sql)
+		holds(t, conn, table, want...)
+		table.Release()
+	}
+}

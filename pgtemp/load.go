@@ -40,7 +40,7 @@ func LoadFrom(ctx context.Context, db DB, columns []Column, rows pgx.CopyFromSou
 
 // LoadQuery leases a table that holds the result of a query, and has its columns. The
 // rows never leave the server. The query may name other leases, and may be an INSERT,
-// UPDATE or DELETE with RETURNING, but not a WITH that holds one.
+// UPDATE or DELETE with RETURNING, or have those in its WITH clause.
 func LoadQuery(ctx context.Context, db DB, sql string, args []any, opts ...Option) (*Table, error) {
 	return load(ctx, db, newRequest(rowenc.Source{}, caller(db), opts),
 		func(s *session.Session, ctx context.Context, req *session.Request) (*session.Lease, error) {

@@ -40,8 +40,7 @@ func (s *Session) LeaseQuery(ctx context.Context, req *Request, sql string, args
 	if mode != 0 {
 		args = append([]any{mode}, args...)
 	}
-	// In a CTE, the query may also be a data change with RETURNING.
-	tag, err := s.Exec(ctx, "WITH pgtemp_result AS ("+sql+") INSERT INTO "+qualified(t.Name())+" TABLE pgtemp_result", args...)
+	tag, err := s.Exec(ctx, sqltext.InsertResult(sql, qualified(t.Name()), s.backslashes()), args...)
 	if err == nil {
 		err = s.fly(ctx, flight{body: s.analyzing(t)})
 	}
