@@ -142,9 +142,7 @@ func (h *handout) sendArrays(ctx context.Context, lay *layout, buf *rowenc.Buffe
 		if witness != "" {
 			probe.sql, probe.args = sql.witnessed, texts(witness)
 		}
-		if t.Data.trusted = loadsPerProbe; h.req.exposed() {
-			t.Data.trusted = 0 // there is no knowing what this owner will write
-		}
+		t.Data.trusted = loadsPerProbe
 		if err := h.fly(ctx, h.flight(t, p, probe, fill)); err != nil || p.create || p.reset {
 			return n, err
 		}
@@ -309,6 +307,9 @@ func (h *handout) placed(ctx context.Context, t *table, p plan, n size, witness 
 	}
 	if p.reset {
 		h.emit(Event{Kind: EventReset, Table: t.Name()})
+	}
+	if h.req.exposed() {
+		t.Data.trusted = 0 // there is no knowing what this owner will write
 	}
 	h.created = p.create
 	h.markers.Clear(t.Name())

@@ -22,15 +22,14 @@ const (
 // catchUp notices what happened to the connection since it was last ours, and does
 // the housekeeping that is due if no transaction is open.
 func (s *Session) catchUp(ctx context.Context) {
-	switch open := s.status() != idle; {
+	switch {
 	case s.conn.IsClosed():
 		s.bury(CauseDead, nil)
-	case open && s.levels.Depth() == 0:
+	case s.status() != idle && s.levels.Depth() == 0:
 		s.levels.Begin()
 		s.sight = foreign
-	case !open && s.levels.Depth() > 0:
-		s.Blur()
-		s.reconcile(ctx)
+	default:
+		s.noticeEnd(ctx)
 	}
 	if s.status() != idle || !s.started || ctx.Err() != nil {
 		return
@@ -40,6 +39,14 @@ func (s *Session) catchUp(ctx context.Context) {
 	}
 	if !s.roaming() && !s.conn.IsClosed() {
 		s.tend(ctx)
+	}
+}
+
+// noticeEnd settles a transaction that has ended around the wrapper, if one has.
+func (s *Session) noticeEnd(ctx context.Context) {
+	if s.status() == idle && s.levels.Depth() > 0 {
+		s.Blur()
+		s.reconcile(ctx)
 	}
 }
 

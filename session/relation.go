@@ -57,7 +57,10 @@ const (
 	fewRows = 10
 )
 
-func (n size) pages() int { return (n.bytes + n.rows*rowOverhead) / pageSize }
+// stored is the number of bytes that the rows take in a table.
+func (n size) stored() int { return n.bytes + n.rows*rowOverhead }
+
+func (n size) pages() int { return n.stored() / pageSize }
 
 // budget is zero for a load that should start on an empty file: a large one, or an
 // empty one, whose count of zero rows per page would stick when its owner fills it.
@@ -67,8 +70,7 @@ func (n size) budget(inTx bool) int {
 	}
 	// Every scan pays for the dead pages, and a reset's cost is shared by the loads
 	// before it. The sum is least near the square root of a load's growth.
-	growth := float64(n.bytes+n.rows*rowOverhead) / pageSize
-	budget := max(minBudget, int(budgetScale*math.Sqrt(growth)))
+	budget := max(minBudget, int(budgetScale*math.Sqrt(float64(n.stored())/pageSize)))
 	if inTx {
 		return 3 * budget // there a reset also makes the user's commit wait for the disk
 	}

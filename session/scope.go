@@ -99,34 +99,47 @@ func (sc *Scope) Close(ctx context.Context, outcome error) error {
 		}
 		return cmp.Or(outcome, errBusy)
 	}
-	live := slices.DeleteFunc(slices.Collect(maps.Values(sc.leases)), func(l *Lease) bool { return !l.Live() })
-	if sc.first != nil && errors.Is(sc.first.Err(), pool.ErrLost) {
-		live = append(live, sc.first)
-	}
+	held := sc.held()
 	outcome = s.observe(ctx, outcome)
-	if s.status() == idle && s.levels.Depth() > 0 {
-		s.Blur()
-		s.reconcile(ctx)
-	}
-
-	var err error
-	if s.status() == inTx && !s.conn.IsClosed() {
-		if sc.own && !s.roaming() {
-			if s.sight != watched && outcome == nil {
-				s.verify(ctx, live)
-			}
-		} else if !sc.own || outcome == nil {
-			err = s.scrubInTx(ctx, sc.leases)
-		}
-	}
-	outcome = cmp.Or(outcome, lossOf(live, nil), err)
+	s.noticeEnd(ctx)
+	err := sc.inspect(ctx, held, outcome != nil)
+	outcome = cmp.Or(outcome, lossOf(held, nil), err)
 	sc.Abandon()
+	return sc.leave(ctx, held, outcome)
+}
+
+// held returns the leases whose loss fails the scope: the live ones, and the first.
+func (sc *Scope) held() []*Lease {
+	leases := slices.DeleteFunc(slices.Collect(maps.Values(sc.leases)), func(l *Lease) bool { return !l.Live() })
+	if sc.first != nil && errors.Is(sc.first.Err(), pool.ErrLost) {
+		leases = append(leases, sc.first)
+	}
+	return leases
+}
+
+// inspect loses the leases that a rollback has undone, and empties the tables that
+// cannot wait for the transaction to end.
+func (sc *Scope) inspect(ctx context.Context, held []*Lease, failed bool) error {
+	switch s := sc.s; {
+	case s.status() != inTx || s.conn.IsClosed():
+	case sc.own && failed: // the rollback takes the rows
+	case !sc.own || s.roaming():
+		return s.scrubInTx(ctx, sc.leases)
+	case s.sight != watched:
+		s.verify(ctx, held)
+	}
+	return nil
+}
+
+// leave ends the transaction if it is the scope's, and leaves no rows behind outside one.
+func (sc *Scope) leave(ctx context.Context, held []*Lease, outcome error) error {
+	s := sc.s
 	if s.sight == foreign && len(leasesIn(s.levels.Pending())) == 0 {
 		s.levels.End() // its end will go unnoticed, so do not let records pile up
 		s.levels.Begin()
 	}
 	if s.conn.IsClosed() {
-		return cmp.Or(outcome, s.observe(ctx, pgconn.ErrConnClosed, live...))
+		return cmp.Or(outcome, s.observe(ctx, pgconn.ErrConnClosed, held...))
 	}
 	if sc.own && s.status() != idle {
 		outcome = s.endOwn(ctx, outcome)
@@ -146,13 +159,13 @@ func (s *Session) endOwn(ctx context.Context, outcome error) error {
 		if s.roaming() {
 			s.tend(ctx)
 		}
-		if outcome = s.end(ctx, "COMMIT"); s.status() == idle || s.conn.IsClosed() {
+		if outcome = s.end(ctx, "COMMIT", sqltext.Commit); s.status() == idle || s.conn.IsClosed() {
 			return outcome
 		}
 	}
 	ctx, cancel := Detach(ctx)
 	defer cancel()
-	if err := s.end(ctx, "ROLLBACK"); err != nil {
+	if err := s.end(ctx, "ROLLBACK", sqltext.Rollback); err != nil {
 		discard(ctx, s.conn)
 		s.bury(CauseDead, err)
 	}
@@ -160,8 +173,8 @@ func (s *Session) endOwn(ctx context.Context, outcome error) error {
 }
 
 // end sends COMMIT or ROLLBACK. A failure of the scrub that rides with it is not an error.
-func (s *Session) end(ctx context.Context, sql string) error {
-	st := Statement{status: s.status(), count: 1, parts: sqltext.Scan(sql, false)}
+func (s *Session) end(ctx context.Context, sql string, verb sqltext.Verb) error {
+	st := Statement{status: s.status(), count: 1, parts: []sqltext.Statement{{Verb: verb}}}
 	ended := false
 	f := flight{ends: true, head: []step{{sql: sql, done: func([]pgconn.FieldDescription, pgconn.CommandTag) { ended = true }}}}
 
