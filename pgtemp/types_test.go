@@ -15,6 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
@@ -120,6 +121,7 @@ func TestValuesAreStoredAlikeByEveryRoad(t *testing.T) {
 		travels(t, c, "1.495", "numeric(4,2)", "numeric", "1.50")
 		travels(t, c, pgtype.Numeric{Int: big.NewInt(150), Exp: -2, Valid: true}, "", "numeric", "1.50")
 		travels(t, c, cents(150), "numeric", "numeric", "1.50")
+		travels(t, c, pgtype.Bits{Valid: true}, "varbit", "bit varying", "")
 		travels(t, c, "ab", "char(3)", "character", "ab")
 		travels(t, c, json.RawMessage(`{"a":1.10}`), "", "jsonb", `{"a": 1.10}`)
 		travels(t, c, map[string]int{"a": 1}, "", "jsonb", `{"a": 1}`)
@@ -288,4 +290,15 @@ func TestBadShapeIsRefusedWithItsCause(t *testing.T) {
 	widest.Release()
 	require.NoError(t, tx.Commit(ctx))
 	require.Equal(t, pgtemp.Stats{Idle: 1, Misses: 1}, conn.Stats())
+}
+
+func TestMalformedValueIsRefusedAndNeverMended(t *testing.T) {
+	conn := connect(t)
+	_, err := pgtemp.Load(ctx, conn, [][][]int32{{{1, 2}, {3, 4}}, {{1}, {2, 3}}})
+	assert.ErrorContains(t, err, `row 2, column "value"`, "a ragged array")
+	_, err = pgtemp.Load(ctx, conn, []struct{ V [][][]int32 }{{[][][]int32{{{1}, {2}}, {{3, 4}, {5, 6}}}}})
+	assert.ErrorContains(t, err, `row 1, column "v"`, "ragged in its third dimension")
+	_, err = pgtemp.Load(ctx, conn, []any{"01020000x0000x0000x0000x000000000000"}, pgtemp.Type("value", "uuid"))
+	assert.ErrorContains(t, err, `row 1, column "value"`, "a UUID without its hyphens")
+	require.Empty(t, conn.Leases())
 }

@@ -6,7 +6,7 @@ replace github.com/gopgtemp/go-pgtemp => ../..
 
 require (
 	entgo.io/ent v0.14.6
-	github.com/jackc/pgx/v5 v5.13.0
+	github.com/jackc/pgx/v5 v5.14.1
 	github.com/jmoiron/sqlx v1.4.0
 	github.com/gopgtemp/go-pgtemp v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
