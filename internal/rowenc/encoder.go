@@ -101,6 +101,10 @@ func isText(oid uint32) bool {
 	return oid == pgtype.TextOID || oid == pgtype.VarcharOID || oid == pgtype.BPCharOID
 }
 
+// maxValue is the most bytes that the server takes for a value. From 4 GB its length
+// would wrap around, and the rest of it be read as more rows.
+var maxValue = 1<<30 - 2
+
 // Append encodes one more row into b.
 func (e *Encoder) Append(b *Buffer, row reflect.Value) error {
 	b.Total++
@@ -119,6 +123,9 @@ func (e *Encoder) Append(b *Buffer, row reflect.Value) error {
 			continue
 		}
 		cell, err := e.encode(data, c, v)
+		if err == nil && len(cell)-len(data) > maxValue {
+			err = errors.New("the value is past PostgreSQL's limit of 1 GB")
+		}
 		if err != nil {
 			return &ValueError{b.Total, c.Column, err}
 		}
