@@ -59,7 +59,7 @@ func (i item) finish(err error) error {
 	}
 }
 
-func (i item) resume() { i.batch.resume() }
+func (i item) resume() error { return i.batch.resume() }
 
 func (br *batchResults) Exec() (pgconn.CommandTag, error) {
 	tag, err := br.BatchResults.Exec()
@@ -85,7 +85,7 @@ type batchRow struct {
 func (r batchRow) Scan(dest ...any) error { return r.item.finish(r.inner.Scan(dest...)) }
 
 func (br *batchResults) Close() error {
-	br.resume()
+	_ = br.resume() // the rest must be read in any case
 	first := !br.closed
 	br.closed = true
 	err := br.finish(br.BatchResults.Close())

@@ -59,8 +59,9 @@ func HookRestores(settings ...string) ConnOption {
 // RestartAfter restarts a connection made by Connect once its backend has reached the
 // age or served the number of leases, to shed the memory that it has gathered. Zero
 // sets no limit, and is the default for both. Each backend takes up to a fifth off at
-// random. The restart happens before a statement outside any transaction; if it is
-// refused or fails, the connection goes on and tries again after 30 seconds.
+// random. The restart happens before a statement outside any transaction, and may use a
+// quarter of the time to that statement's deadline. If it is refused or fails, the
+// connection goes on and tries again after 30 seconds.
 func RestartAfter(age time.Duration, leases int) ConnOption {
 	return func(c *session.Config) { c.RestartAge, c.RestartLeases = age, leases }
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
@@ -377,6 +378,33 @@ func TestDroppingARetiredTableSparesItsHeirs(t *testing.T) {
 	table.Release()
 	require.Equal(t, []string{"heir"}, tempTables(t, conn))
 	require.Equal(t, []int64{5}, column[int64](t, conn, "TABLE heir"))
+}
+
+func TestDroppingARetiredTableTakesItsViewsAndNoData(t *testing.T) {
+	var seen events
+	conn := connect(t, seen.option())
+	viewed := loadRows(t, conn, keys(1), pgtemp.PrimaryKey("id"))
+	exec(t, conn, "CREATE TEMP VIEW a AS TABLE "+viewed.SQL()+"; CREATE TEMP VIEW b AS TABLE a; "+
+		"CREATE TEMP TABLE child (id int8 REFERENCES "+viewed.SQL()+"); INSERT INTO child VALUES (1)")
+	viewed.Release()
+	require.Equal(t, []string{"child"}, tempTables(t, conn))
+	require.Equal(t, []int64{1}, column[int64](t, conn, "TABLE child"))
+	requireCode(t, execErr(conn, "TABLE b"), pgerrcode.UndefinedTable)
+
+	typed := load(t, conn, 7)
+	exec(t, conn, "CREATE TABLE audit AS SELECT k AS old FROM "+typed.SQL()+" k")
+	derived, err := pgtemp.LoadQuery(ctx, conn, "SELECT array_agg(k) AS ks FROM "+typed.SQL()+" k", nil)
+	require.NoError(t, err)
+	typed.Release()
+	require.Equal(t, "(7)", value[string](t, conn, "SELECT old::text FROM audit"))
+	require.Equal(t, "{(7)}", value[string](t, conn, "SELECT ks::text FROM "+derived.SQL()))
+	require.Len(t, seen.of(pgtemp.EventFailure), 1, "it is not tried at every statement")
+	require.ErrorContains(t, pgtemp.Purge(ctx, conn), "column old of table audit")
+
+	exec(t, conn, "DROP TABLE audit, child")
+	derived.Release()
+	require.NoError(t, pgtemp.Purge(ctx, conn))
+	require.Empty(t, tempTables(t, conn))
 }
 
 func TestOpenCursorDoesNotStopTheNextLease(t *testing.T) {

@@ -434,7 +434,7 @@ func TestLoadQueryTakesItsShapeFromTheResult(t *testing.T) {
 		"SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 ORDER BY attnum", table.Name()))
 	require.Zero(t, value[int](t, conn, "SELECT count(*) FROM jobs"))
 
-	for sql, want := range map[string]string{"SELECT 1; SELECT 2": "one query", "SELECT 1, 2": "appears twice", "SELECT 1/0 AS x": "division"} {
+	for sql, want := range map[string]string{"SELECT 1; SELECT 2": "one query", "SELECT 1, 2": "appears twice", "SELECT 1/0 AS x": "division", "DELETE FROM jobs": "RETURNING"} {
 		_, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
 		require.ErrorContains(t, err, want)
 	}

@@ -97,6 +97,55 @@ func TestTransactionsThatAlwaysRollBackStayBounded(t *testing.T) {
 	}
 }
 
+func TestResetsInOneTransactionShareAFile(t *testing.T) {
+	rows := keys(upTo(large)...)
+	const show = "SELECT DISTINCT pg_relation_filenode(tableoid)::text FROM "
+	for name, lease := range map[string]func(tx pgx.Tx) string{
+		"Load": func(tx pgx.Tx) string {
+			table := loadRows(t, tx, rows)
+			defer table.Release()
+			return value[string](t, tx, show+table.SQL())
+		},
+		"LoadQuery": func(tx pgx.Tx) string {
+			table, err := pgtemp.LoadQuery(ctx, tx, "SELECT 1 AS id", nil)
+			require.NoError(t, err)
+			defer table.Release()
+			return value[string](t, tx, show+table.SQL())
+		},
+		"With": func(tx pgx.Tx) (file string) {
+			require.NoError(t, pgtemp.With(ctx, tx, rows, func(tx pgx.Tx, table *pgtemp.Table) error {
+				return tx.QueryRow(ctx, show+table.SQL()).Scan(&file)
+			}))
+			return file
+		},
+	} {
+		tx := begin(t, connect(t))
+		first := lease(tx)
+		for range 3 {
+			require.Equal(t, first, lease(tx), name)
+		}
+	}
+}
+
+func TestLeaseThatGrowsLargeGetsColumnStatistics(t *testing.T) {
+	conn := connect(t)
+	for name, grow := range map[string]func(*pgtemp.Table) error{
+		"Append": func(table *pgtemp.Table) error { return pgtemp.Append(ctx, table, keys(upTo(large)...)) },
+		"Analyze": func(table *pgtemp.Table) error {
+			exec(t, conn, "INSERT INTO "+table.SQL()+" SELECT generate_series(1, 5000)")
+			return table.Analyze(ctx)
+		},
+	} {
+		const described = "SELECT count(*) FROM pg_stats WHERE tablename = $1"
+		table := load(t, conn, 1)
+		require.NoError(t, table.Analyze(ctx))
+		require.Zero(t, value[int](t, conn, described, table.Name()), name)
+		require.NoError(t, grow(table))
+		require.Equal(t, 1, value[int](t, conn, described, table.Name()), name)
+		table.Release()
+	}
+}
+
 func TestEstimatesFollowTheRows(t *testing.T) {
 	conn := connect(t)
 	exec(t, conn, "CREATE TABLE items AS SELECT generate_series(1, 20000::int8) id, '' note; ALTER TABLE items ADD PRIMARY KEY (id); ANALYZE items")
@@ -224,6 +273,14 @@ func TestTempBuffersAreSetBeforeFirstUse(t *testing.T) {
 	for _, conn := range []*pgtemp.Conn{connectTo(t, url, pgtemp.TempBuffers("16MB")), pgtemp.Wrap(plain(t, url), pgtemp.TempBuffers("16MB"))} {
 		load(t, conn, 1)
 		require.Equal(t, "16MB", value[string](t, conn, "SHOW temp_buffers"))
+	}
+	for _, undo := range []string{"ROLLBACK", "COMMIT; RESET ALL"} {
+		conn := pgtemp.Wrap(plain(t, url), pgtemp.TempBuffers("16MB"))
+		exec(t, conn, "BEGIN")
+		require.NoError(t, pgtemp.Sweep(ctx, conn))
+		exec(t, conn, undo)
+		load(t, conn, 1)
+		require.Equal(t, "16MB", value[string](t, conn, "SHOW temp_buffers"), undo)
 	}
 	_, err := pgtemp.Connect(ctx, url, pgtemp.TempBuffers("plenty"))
 	require.ErrorContains(t, err, "temp_buffers")

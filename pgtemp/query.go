@@ -84,7 +84,7 @@ type queryEnd struct {
 	within
 }
 
-func (*queryEnd) resume() {}
+func (*queryEnd) resume() error { return nil }
 
 func (e *queryEnd) finish(err error) error {
 	defer e.handle.release()

@@ -174,6 +174,39 @@ func TestCustomSettingsStopARestartUnlessTheHookRestoresThem(t *testing.T) {
 	restart(t, conn)
 }
 
+func TestCustomSettingsInOtherSpellings(t *testing.T) {
+	config := parse(t, pgtest.URL(t))
+	config.RuntimeParams["app.region"] = "north"
+	conn := connectConfig(t, config, pgtemp.HookRestores("app.tenantId"))
+	exec(t, conn, "SET app.tenantId = 1; SET app.region = 'south'; RESET App.Region")
+	restart(t, conn)
+	require.Equal(t, "north", value[string](t, conn, "SHOW app.region"))
+
+	exec(t, conn, "SET app.region = ''")
+	restart(t, conn)
+	require.Empty(t, value[string](t, conn, "SHOW app.region"))
+
+	exec(t, conn, "PREPARE become AS SELECT set_config('app.who', $1, false)")
+	exec(t, conn, "EXECUTE become('me')")
+	require.ErrorContains(t, conn.Restart(ctx), "app.who")
+}
+
+func TestRestartMovesALeaseWithItsOwnersComment(t *testing.T) {
+	conn := connect(t)
+	table := load(t, conn, 1)
+	exec(t, conn, "COMMENT ON TABLE "+table.SQL()+" IS 'mine'")
+	restart(t, conn)
+	holds(t, conn, table, 1)
+}
+
+func TestClosedConnectionStaysClosed(t *testing.T) {
+	conn := connect(t, pgtemp.RestartAfter(0, 1))
+	table := loadRows(t, conn, keys(1), pgtemp.Refill(func(context.Context, *pgtemp.Table) error { return nil }))
+	require.NoError(t, conn.Close(ctx))
+	requireLost(t, pgtemp.Append(ctx, table, keys(2)), pgtemp.CauseClosed)
+	require.Zero(t, conn.Stats().Restarts)
+}
+
 func kill(t *testing.T, url string, conn *pgtemp.Conn) {
 	t.Helper()
 	require.True(t, value[bool](t, plain(t, url), "SELECT pg_terminate_backend($1, 10000)", conn.Conn().PgConn().PID()))
@@ -216,39 +249,6 @@ func TestRestartKeepsWhatTheNewBackendCannotSeeYet(t *testing.T) {
 	require.Equal(t, "on", value[string](t, conn, "SHOW plpgsql.print_strict_params"))
 	loadRows(t, conn, keys(2), pgtemp.Named("wanted"))
 	require.Equal(t, 2, value[int](t, conn, "ids"))
-}
-
-func TestWaitForNotificationEndsWithItsContext(t *testing.T) {
-	conn := connect(t)
-	exec(t, conn, "LISTEN news; NOTIFY news, 'first'")
-	n, err := conn.WaitForNotification(ctx)
-	require.NoError(t, err)
-	require.Equal(t, "first", n.Payload)
-
-	// Were the wait to outlast its context, it would get this one.
-	other, sent := plain(t, pgtest.URL(t)), make(chan error, 1)
-	short, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
-	defer cancel()
-	late := time.AfterFunc(3*time.Second, func() { sent <- execErr(other, "NOTIFY news") })
-	_, err = conn.WaitForNotification(short)
-	if !late.Stop() {
-		require.NoError(t, <-sent)
-	}
-	require.ErrorIs(t, err, context.DeadlineExceeded)
-	require.NoError(t, conn.Ping(ctx))
-}
-
-func TestRowsClosedLongAfterTheirTimeoutKeepTheConnection(t *testing.T) {
-	conn := connect(t)
-	table := load(t, conn, 1)
-	ending, cancel := context.WithCancel(ctx)
-	rows, err := conn.Query(ending, "SELECT generate_series(1, 100000000)")
-	require.NoError(t, err)
-	cancel()
-	time.Sleep(5500 * time.Millisecond) // past the time that a server has to answer a cancel
-	rows.Close()
-	require.ErrorIs(t, rows.Err(), context.Canceled)
-	holds(t, conn, table, 1)
 }
 
 func TestRestartAfterTheBackendDied(t *testing.T) {
@@ -324,29 +324,4 @@ func TestRestartPolicyWaitsForASafePoint(t *testing.T) {
 		holds(t, tx, table, 1)
 		return nil
 	}))
-}
-
-func TestTimeoutCancelsTheStatementAndKeepsTheTables(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
-		table, backend := load(t, conn, 1), pid(t, conn)
-		for _, slow := range []func(context.Context) error{
-			func(ctx context.Context) error {
-				return conn.QueryRow(ctx, "SELECT pg_sleep(30) FROM "+table.SQL()).Scan(nil)
-			},
-			func(ctx context.Context) error {
-				_, err := pgtemp.LoadSeq(ctx, conn, func(yield func(key, error) bool) {
-					for yield(key{1}, nil) {
-						continue
-					}
-				})
-				return err
-			},
-		} {
-			short, cancel := context.WithTimeout(ctx, 30*time.Millisecond)
-			require.ErrorIs(t, slow(short), context.DeadlineExceeded)
-			cancel()
-			holds(t, conn, table, 1)
-			require.Equal(t, backend, pid(t, conn))
-		}
-	})
 }

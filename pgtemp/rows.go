@@ -1,6 +1,7 @@
 package pgtemp
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5"
@@ -36,11 +37,12 @@ func (k *call) open(ctx context.Context, c *Conn) error {
 	return c.s.Start(ctx, &k.st)
 }
 
-// resume comes before reading more of the results.
-func (k *call) resume() {
-	if !k.done && k.ctx.Err() != nil {
-		k.s.Resume()
+// resume comes before reading more of the results. It returns the context's error where pgx will not.
+func (k *call) resume() error {
+	if !k.done && k.ctx.Err() != nil && k.s.Resume() {
+		return k.ctx.Err()
 	}
+	return nil
 }
 
 func (k *call) finish(err error) error {
@@ -72,7 +74,8 @@ type queryRows struct {
 
 // ender follows the reading of a result.
 type ender interface {
-	resume()
+	// resume returns an error if no more rows are to be given out.
+	resume() error
 	// finish is called once, and returns the error for the user.
 	finish(error) error
 }
@@ -85,12 +88,15 @@ type rows struct {
 	err   error
 }
 
-func (r *rows) Close() {
+func (r *rows) Close() { r.close(nil) }
+
+// close takes the reason for leaving rows unread, if that was not the caller's choice.
+func (r *rows) close(cut error) {
 	if !r.ended {
 		r.ended = true
-		r.ender.resume()
+		_ = r.ender.resume()
 		r.Rows.Close()
-		r.err = r.ender.finish(r.Rows.Err())
+		r.err = cmp.Or(r.ender.finish(r.Rows.Err()), cut)
 	}
 }
 
@@ -98,11 +104,13 @@ func (r *rows) Next() bool {
 	if r.ended {
 		return false
 	}
-	if r.ender.resume(); r.Rows.Next() {
-		return true
+	late := r.ender.resume()
+	if !r.Rows.Next() {
+		r.Close()
+	} else if late != nil {
+		r.close(late)
 	}
-	r.Close()
-	return false
+	return !r.ended
 }
 
 // Err ends the rows if pgx has already closed them over an error.
@@ -155,7 +163,7 @@ func (r *row) Scan(dest ...any) error {
 	if r.done {
 		return r.err
 	}
-	r.resume()
+	_ = r.resume() // one row is not worth cutting short
 	return r.finish(r.inner.Scan(dest...))
 }
 

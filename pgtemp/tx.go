@@ -43,7 +43,7 @@ func newTx(c *Conn, inner pgx.Tx, sendCommit func(context.Context) error) *tx {
 		ctx, cancel := session.Detach(ctx)
 		defer cancel()
 		if _, rollbackErr := c.s.Exec(ctx, "ROLLBACK"); rollbackErr != nil {
-			return cmp.Or(err, rollbackErr, c.s.Close(ctx)) // as pgx does: its state is unknown
+			return cmp.Or(err, rollbackErr, c.s.Disconnect(ctx)) // as pgx does: its state is unknown
 		}
 		return err
 	}}

@@ -280,6 +280,7 @@ func TestBadShapeIsRefusedWithItsCause(t *testing.T) {
 		"NUL":                         refused(pgtemp.Load(ctx, tx, keys(), pgtemp.Named("a\x00b"))),
 		"system column":               refused(pgtemp.Load(ctx, tx, []int{}, pgtemp.As("ctid"))),
 		"out of range":                refused(pgtemp.Load(ctx, tx, []float64{1e300}, pgtemp.Type("value", "real"))),
+		`"id" has no Type`:            refused(pgtemp.Create(ctx, tx, []pgtemp.Column{{Name: "id"}})),
 		"not 1601":                    refused(pgtemp.Create(ctx, tx, wide)),
 		"not 0":                       refused(pgtemp.Create(ctx, tx, nil)),
 	} {

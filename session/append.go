@@ -44,7 +44,25 @@ func (s *Session) Analyze(ctx context.Context, l *Lease) error {
 	}
 	t := l.Table()
 	t.Data.statPages = 0 // its owner may have written any number of rows
-	return s.observe(ctx, s.fly(ctx, flight{body: s.analyzing(t)}), l)
+	rows := 0
+	count := step{sql: "SELECT reltuples::int8 FROM pg_class WHERE oid = " + regclass(t.Name()), row: func(v [][]byte) { rows = integer(v[0]) }}
+	if err := s.fly(ctx, flight{body: append(s.analyzing(t), count)}); err != nil {
+		return s.observe(ctx, err, l)
+	}
+	s.outgrow(ctx, t, rows)
+	return nil
+}
+
+// outgrow gives column statistics to a small table that has become large. They would
+// mislead the planner about the next owner's rows, so it is retired.
+func (s *Session) outgrow(ctx context.Context, t *table, rows int) {
+	if rows <= pool.SmallRows || t.Shape().Class == pool.Large {
+		return
+	}
+	t.Retire()
+	s.housekeep(ctx, func(ctx context.Context) error {
+		return s.fly(ctx, flight{guard: s.analyzing(t, steps(asOwner(t.Name(), statisticsSQL(t, largeStatistics))...)...)})
+	})
 }
 
 // Append adds rows to a lease, and analyzes it whenever they have doubled. It never
@@ -88,7 +106,9 @@ func (s *Session) Append(ctx context.Context, l *Lease, rows *rowenc.Source) err
 		return s.observe(ctx, err, l)
 	}
 	s.filled(l, n, analyzed)
-	t.Data.trusted = 0
+	if t.Data.trusted = 0; analyzed {
+		s.outgrow(ctx, t, before+n.rows)
+	}
 	return nil
 }
 

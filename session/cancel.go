@@ -1,10 +1,12 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -37,15 +39,19 @@ func (s *Session) WaitForNotification(ctx context.Context) (*pgconn.Notification
 }
 
 // Resume restarts the server's time to answer a cancel, for a caller that comes back
-// to open results after their context has ended.
-func (s *Session) Resume() {
-	if c, ok := s.conn.PgConn().CustomData()[cancellerKey].(*canceller); ok {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.active {
-			_ = c.conn.Conn().SetDeadline(time.Now().Add(cancelGrace))
-		}
+// to open results after their context has ended. It reports whether pgx was kept from
+// seeing that end, and so will go on returning rows.
+func (s *Session) Resume() bool {
+	c, ok := s.conn.PgConn().CustomData()[cancellerKey].(*canceller)
+	if !ok {
+		return false
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.active {
+		_ = c.conn.Conn().SetDeadline(time.Now().Add(cancelGrace))
+	}
+	return true
 }
 
 func (c *canceller) setDeadline(deadline time.Time) {
@@ -84,3 +90,13 @@ func (c *canceller) HandleUnwatchAfterCancel() {
 	<-c.done
 	c.setDeadline(time.Time{})
 }
+
+// heeding ends a source with its context. The server acts on a cancel request only as more
+// data arrives, and pgx sends none until it has 64 kB.
+type heeding struct {
+	pgx.CopyFromSource
+	ctx context.Context
+}
+
+func (h heeding) Next() bool { return h.ctx.Err() == nil && h.CopyFromSource.Next() }
+func (h heeding) Err() error { return cmp.Or(h.CopyFromSource.Err(), h.ctx.Err()) }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,18 +59,19 @@ func (s *Session) feed(
 	}()
 	flush := func() error {
 		copied.bytes += len(buf.Data)
-		if _, err := w.Write(enc.Drain(buf)); err != nil {
-			return err
-		}
-		return ctx.Err()
+		_, err := w.Write(enc.Drain(buf))
+		return err
 	}
 	buf.Reset()
 	err = rows.Each(func(row reflect.Value) error {
-		if err := enc.Append(buf, row); err != nil {
+		if err := cmp.Or(ctx.Err(), enc.Append(buf, row)); err != nil {
 			return err
 		}
 		if w == nil && (buf.Rows > limit.rows || len(buf.Data) > limit.bytes) {
 			f, err := open()
+			if err == nil {
+				err = s.unguard(ctx, &f)
+			}
 			if err != nil {
 				return err
 			}
@@ -116,7 +118,10 @@ func (s *Session) startCopy(ctx context.Context, f flight, header []byte) *copie
 		r.Close()
 		result <- err
 	}()
+	// The server heeds no cancel request while it waits for data, and the source may be blocked.
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(errSourceFailed) })
 	return &copier{w, func(cause error) error {
+		stop()
 		if cause != nil {
 			w.CloseWithError(errSourceFailed)
 		}

@@ -2,12 +2,14 @@ package session
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // step is one statement of our own. Results come as text.
@@ -16,6 +18,8 @@ type step struct {
 	args   [][]byte
 	binary bool // the format of the arguments
 	hot    bool // worth preparing
+	// truncates is the table's name, if the step is a TRUNCATE.
+	truncates string
 
 	row  func(values [][]byte)
 	done func(fields []pgconn.FieldDescription, tag pgconn.CommandTag)
@@ -61,8 +65,34 @@ func (f *flight) lineUp(status byte) (all []step, guarded int) {
 	return append(all, f.body...), len(all)
 }
 
+// unguard moves a flight's TRUNCATEs out of the savepoint, if the server sees nothing that
+// would make them fail. In a savepoint each keeps its old file until the transaction ends.
+// Outside one, all but the first reuse theirs.
+func (s *Session) unguard(ctx context.Context, f *flight) error {
+	var moved []step
+	var names []string
+	for _, st := range f.guard {
+		if st.truncates != "" {
+			moved, names = append(moved, st), append(names, st.truncates)
+		}
+	}
+	if len(moved) == 0 || s.status() == idle || f.ends {
+		return nil
+	}
+	safe := false
+	err := s.ask(ctx, truncatableSQL, [][]byte{s.textArray(names)}, func(v [][]byte) { safe = boolean(v[0]) })
+	if safe {
+		f.guard = slices.DeleteFunc(f.guard, func(st step) bool { return st.truncates != "" })
+		f.body = append(moved, f.body...)
+	}
+	return err
+}
+
 // fly sends a flight and reads its results.
 func (s *Session) fly(ctx context.Context, f flight) error {
+	if err := s.unguard(ctx, &f); err != nil {
+		return err
+	}
 	for try := 0; ; try++ {
 		status := s.status()
 		all, guarded := f.lineUp(status)
@@ -175,6 +205,12 @@ func texts(values ...string) [][]byte {
 		args[i] = []byte(v)
 	}
 	return args
+}
+
+// textArray returns an array parameter.
+func (s *Session) textArray(values []string) []byte {
+	array, _ := s.conn.TypeMap().Encode(pgtype.TextArrayOID, pgtype.TextFormatCode, values, nil) // any string encodes
+	return array
 }
 
 // integer reads a number that the server wrote. NULL is zero.

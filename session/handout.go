@@ -187,7 +187,7 @@ func (h *handout) flight(t *table, p plan, probe, fill step) (f flight) {
 	case p.create:
 		f.guard = append(append(f.guard, steps(createSQL(t)...)...), probe)
 	case p.reset:
-		f.guard = append(f.guard, probe, step{sql: truncateSQL(t)})
+		f.guard = append(f.guard, probe, truncate(t))
 	case probe.sql == "": // outside a transaction, where failure needs no guard
 		f.body = append(make([]step, 0, 3), step{sql: t.Data.sql.checked, hot: true})
 	default:
@@ -225,6 +225,9 @@ func (h *handout) place(ctx context.Context, lay *layout, n size, send func(*tab
 		p := t.Data.plan(shape.Class, n, h.status() != idle, h.config.Load().MaxTableAge)
 		p.reset = p.reset && !h.keepFile
 		p.analyze = p.analyze && !h.deferred
+		if p.create && h.term.leases == 0 {
+			h.housekeep(ctx, h.sizeBuffers) // a rollback or a RESET may have undone it
+		}
 		witness := ""
 		if h.status() != idle {
 			witness = newWitness()

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -41,13 +42,17 @@ func (s *Session) LeaseQuery(ctx context.Context, req *Request, sql string, args
 		args = append([]any{mode}, args...)
 	}
 	tag, err := s.Exec(ctx, sqltext.InsertResult(sql, qualified(t.Name()), s.backslashes()), args...)
-	if err == nil {
-		err = s.fly(ctx, flight{body: s.analyzing(t)})
-	}
 	if err != nil {
 		return nil, h.explain(err)
 	}
-	s.filled(h.lease, size{rows: int(tag.RowsAffected())}, true)
+	// The query may have committed a change whose only record is the table, so nothing
+	// that leaves the rows in place may now fail the lease.
+	ctx, cancel := Detach(ctx)
+	defer cancel()
+	if err = s.fly(ctx, flight{body: s.analyzing(t)}); err != nil && (s.status() == aborted || h.lease.Err() != nil) {
+		return nil, h.explain(err)
+	}
+	s.filled(h.lease, size{rows: int(tag.RowsAffected())}, err == nil)
 	return h.grant(), nil
 }
 
@@ -61,6 +66,9 @@ func (s *Session) resultLayout(ctx context.Context, spec *Spec, sql string) (*la
 	var description *pgconn.StatementDescription
 	if description, err = s.conn.Prepare(ctx, "", text); err != nil {
 		return nil, s.observe(ctx, err, st.leases...)
+	}
+	if len(description.Fields) == 0 {
+		return nil, errors.New("pgtemp: the query returns no columns; a data change needs RETURNING")
 	}
 	for _, f := range description.Fields {
 		spec.Columns = append(spec.Columns, Column{Name: f.Name})

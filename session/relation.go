@@ -21,6 +21,8 @@ type relation struct {
 	revivable bool
 	// dirty is set if it may hold committed rows.
 	dirty bool
+	// pinnedUntil is when to try again to drop it, after something of the user's depended on it.
+	pinnedUntil time.Time
 
 	// trusted is how many more loads may go by our own count of its pages. Asking for
 	// the size takes system calls, but only that shows what its owners have written.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,11 @@ func (s *Session) restartIfDue(ctx context.Context) {
 	if !old && !worn || s.holds > 0 || time.Now().Before(t.notBefore) {
 		return
 	}
+	if until := spare(ctx); !until.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, until)
+		defer cancel()
+	}
 	if err := s.Restart(ctx); err != nil {
 		s.term.notBefore = time.Now().Add(restartBackoff)
 		s.emit(Event{Kind: EventFailure, Detail: describeFailure(err)})
@@ -47,6 +53,9 @@ func (s *Session) restartIfDue(ctx context.Context) {
 func describeFailure(err error) string {
 	if errors.Is(err, ErrCannotRestart) {
 		return err.Error()
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "restart missed its deadline"
 	}
 	return "restart failed " + serverError(err).Code
 }
@@ -108,7 +117,7 @@ func (s *Session) Restart(ctx context.Context) error {
 
 // alive finds out whether the backend still answers.
 func (s *Session) alive(ctx context.Context) bool {
-	ctx, cancel := Detach(ctx)
+	ctx, cancel := context.WithTimeout(ctx, cancelGrace)
 	defer cancel()
 	if err := s.conn.Ping(ctx); s.conn.IsClosed() {
 		s.bury(CauseRestart, err)
@@ -116,19 +125,23 @@ func (s *Session) alive(ctx context.Context) bool {
 	return !s.conn.IsClosed()
 }
 
+// oursSQL also knows a leased table whose owner has replaced the mark with a comment.
+const oursSQL = "(" + markedSQL + " OR coalesce(c.relname = ANY ($1::name[]), false))"
+
 const obstaclesSQL = `SELECT DISTINCT 'an advisory lock' FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
 UNION ALL SELECT format('LISTEN %I', channel) FROM pg_listening_channels() channel
 UNION ALL SELECT format('the held cursor %I', name) FROM pg_cursors WHERE is_holdable
-UNION ALL SELECT CASE WHEN ` + markedSQL + ` THEN 'a trigger, rule, policy or foreign key on ' ELSE 'the temporary ' END
+UNION ALL SELECT CASE WHEN ` + oursSQL + ` THEN 'a trigger, rule, policy or foreign key on ' ELSE 'the temporary ' END
   || pg_describe_object(d.classid, d.objid, 0) ` + tempObjectsSQL + `
-  AND (NOT ` + markedSQL + ` OR c.relhastriggers OR c.relhasrules OR c.relrowsecurity)`
+  AND (NOT ` + oursSQL + ` OR c.relhastriggers OR c.relhasrules OR c.relrowsecurity)`
 
 // obstacles lists what the backend holds that cannot move.
 func (s *Session) obstacles(ctx context.Context) (found []string, err error) {
 	if err := s.survey(ctx, s.pool.Tables()); err != nil {
 		return nil, err
 	}
-	err = s.ask(ctx, obstaclesSQL, nil, func(v [][]byte) { found = append(found, string(v[0])) })
+	ours := slices.DeleteFunc(s.pool.Tables(), func(t *table) bool { return !t.Data.present })
+	err = s.ask(ctx, obstaclesSQL, [][]byte{s.textArray(namesOf(ours))}, func(v [][]byte) { found = append(found, string(v[0])) })
 	return found, err
 }
 

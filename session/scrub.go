@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -27,7 +28,7 @@ func addScrub(f *flight, tables []*table, mayTruncate, alone bool) (truncated []
 			f.guard = append(f.guard, nameCheck(t))
 		}
 		if r := &t.Data; mayTruncate && r.pages > max(r.budget, minBudget) {
-			f.guard, truncated = append(f.guard, step{sql: truncateSQL(t)}), append(truncated, t)
+			f.guard, truncated = append(f.guard, truncate(t)), append(truncated, t)
 		} else {
 			f.body = append(f.body, step{sql: r.sql.delete, hot: true})
 		}
@@ -60,7 +61,7 @@ func (s *Session) scrubIdle(ctx context.Context) (err error) {
 				return err
 			}
 		}
-		_ = s.dropRetired(ctx) // what stays is emptied instead
+		_ = s.dropRetired(ctx, time.Time{}) // what stays is emptied instead
 		tables := s.dirtyTables()
 		if len(tables) == 0 {
 			return nil

@@ -161,11 +161,20 @@ func (s *Session) start(ctx context.Context) error {
 			s.version = integer(v[1])
 		},
 	}}})
-	if size := s.config.Load().TempBuffers; err == nil && size != "" && !s.roaming() {
-		err = s.fly(ctx, flight{guard: []step{{sql: "SELECT set_config('temp_buffers', $1, false)", args: texts(size)}}})
+	if err == nil {
+		err = s.sizeBuffers(ctx)
 	}
 	s.started = err == nil
 	return err
+}
+
+// sizeBuffers sets temp_buffers, which the server reads as it first uses a temp table.
+func (s *Session) sizeBuffers(ctx context.Context) error {
+	size := s.config.Load().TempBuffers
+	if size == "" || s.roaming() {
+		return nil
+	}
+	return s.ask(ctx, "SELECT set_config('temp_buffers', $1, false)", texts(size), nil)
 }
 
 // AnyTx returns a pgx transaction that was never begun and is never ended, for the
@@ -179,8 +188,14 @@ func (s *Session) AnyTx(ctx context.Context) (_ pgx.Tx, err error) {
 	return s.anyTx, s.observe(ctx, err)
 }
 
-// Close closes the connection. Its leases are lost.
+// Close disconnects for good: no restart follows, by policy or by request.
 func (s *Session) Close(ctx context.Context) error {
+	s.dial = nil
+	return s.Disconnect(ctx)
+}
+
+// Disconnect closes the connection. Its leases are lost.
+func (s *Session) Disconnect(ctx context.Context) error {
 	err := s.conn.Close(ctx)
 	s.bury(CauseClosed, nil)
 	return err

@@ -22,7 +22,7 @@ type settings struct {
 
 type setting struct {
 	value string
-	read  bool // false while the transaction that first set it is open
+	read  bool // false until the server has had a value outside a transaction
 	// custom is set unless pg_settings has listed it. An extension's settings have a dot too.
 	custom bool
 }
@@ -75,7 +75,7 @@ func (s *Session) saveSettings(ctx context.Context) {
 			f.body = append(f.body, step{sql: "SELECT FROM pg_settings WHERE lower(name) = $1", args: texts(name), row: func([][]byte) { set.custom = false }})
 		}
 		f.body = append(f.body, step{sql: "SELECT current_setting($1, true)", args: texts(name), hot: true, row: func(v [][]byte) {
-			if set.value, set.read = string(v[0]), true; v[0] == nil {
+			if set.value, set.read = string(v[0]), v[0] != nil; !set.read && !set.custom {
 				delete(c.values, name)
 			}
 		}})
@@ -90,10 +90,13 @@ UNION ALL SELECT name, current_setting(name) FROM unnest('{session_authorization
 func (s *Session) settingsToCarry(ctx context.Context) (carry map[string]string, custom []string, err error) {
 	carry = make(map[string]string)
 	if !s.conn.IsClosed() && !s.roaming() {
+		s.settings.stale = len(s.settings.values) > 0 // an EXECUTE or a function may have changed them
 		s.saveSettings(ctx)
 		err = s.ask(ctx, settingsSQL, nil, func(v [][]byte) { carry[string(v[0])] = string(v[1]) })
 	}
-	restored := s.config.Load().HookRestores
+	restored := func(name string) bool {
+		return slices.ContainsFunc(s.config.Load().HookRestores, func(n string) bool { return n == "*" || strings.EqualFold(n, name) })
+	}
 	for name, set := range s.settings.values {
 		switch _, listed := carry[name]; {
 		case listed || !set.read:
@@ -102,7 +105,10 @@ func (s *Session) settingsToCarry(ctx context.Context) (carry map[string]string,
 			if s.conn.IsClosed() || strings.Contains(name, ".") {
 				carry[name] = set.value
 			}
-		case set.value != "" && !slices.Contains(restored, name) && !slices.Contains(restored, "*"):
+		case restored(name):
+		case set.value == "":
+			carry[name] = "" // the new backend may have a default for it
+		default:
 			custom = append(custom, "the custom setting "+name+" (restore it in AfterConnect and name it in HookRestores)")
 		}
 	}

@@ -318,6 +318,6 @@ func (s *Session) CopyFrom(ctx context.Context, table pgx.Identifier, columns []
 	if len(st.leases) > 0 {
 		table = pgx.Identifier{"pg_temp", st.leases[0].Table().Name()}
 	}
-	n, err = s.conn.CopyFrom(ctx, table, columns, rows)
+	n, err = s.conn.CopyFrom(ctx, table, columns, heeding{rows, ctx})
 	return n, s.Finish(ctx, &st, err)
 }

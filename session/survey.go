@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
 
@@ -29,19 +27,11 @@ func (s *Session) survey(ctx context.Context, tables []*table) error {
 		s.markers.Resolve()
 		return nil
 	}
-	names := make([]string, len(tables))
-	for i, t := range tables {
-		names[i] = t.Name()
-	}
-	array, err := s.conn.TypeMap().Encode(pgtype.TextArrayOID, pgtype.TextFormatCode, names, nil)
-	if err != nil {
-		return err
-	}
 	named := slices.ContainsFunc(tables, func(t *table) bool { return t.Shape().Name != "" })
 	found := make(map[string]finding)
 	var xid string
-	err = s.fly(ctx, flight{guard: []step{
-		{sql: surveySQL, hot: true, args: [][]byte{array, []byte(strconv.FormatBool(named))}, row: func(v [][]byte) {
+	err := s.fly(ctx, flight{guard: []step{
+		{sql: surveySQL, hot: true, args: [][]byte{s.textArray(namesOf(tables)), []byte(strconv.FormatBool(named))}, row: func(v [][]byte) {
 			found[string(v[0])] = finding{integer(v[1]) / pageSize, integer(v[2]), integer(v[3]), string(v[4])}
 		}},
 		{sql: "SELECT pg_current_xact_id_if_assigned()", hot: true, row: func(v [][]byte) { xid = string(v[0]) }},
@@ -62,6 +52,14 @@ func (s *Session) survey(ctx context.Context, tables []*table) error {
 		s.emit(Event{Kind: EventHeal, Detail: fmt.Sprintf("%d of %d tables were gone", dead, len(tables))})
 	}
 	return nil
+}
+
+func namesOf(tables []*table) []string {
+	names := make([]string, len(tables))
+	for i, t := range tables {
+		names[i] = t.Name()
+	}
+	return names
 }
 
 func (s *Session) accept(t *table, f finding, exists bool, xid string) {

@@ -67,16 +67,17 @@ func createSQL(t *table) []string {
 	if shape.Class == pool.Large {
 		target = largeStatistics
 	}
-	statements := []string{
-		"CREATE TEMP TABLE " + name + " (" + definition + ")",
-		"ALTER TABLE " + name + " " + list(shape.Columns, func(_ int, c pool.Column) string {
-			return fmt.Sprintf("ALTER %s SET STATISTICS %d", quote(c.Name), target)
-		}),
-	}
+	statements := []string{"CREATE TEMP TABLE " + name + " (" + definition + ")", statisticsSQL(t, target)}
 	for _, index := range shape.Indexes {
 		statements = append(statements, "CREATE INDEX ON "+name+" ("+quoteAll(index)+")")
 	}
 	return append(statements, claimSQL(t)...)
+}
+
+func statisticsSQL(t *table, target int) string {
+	return "ALTER TABLE " + qualified(t.Name()) + " " + list(t.Shape().Columns, func(_ int, c pool.Column) string {
+		return fmt.Sprintf("ALTER %s SET STATISTICS %d", quote(c.Name), target)
+	})
 }
 
 // claimSQL marks a new table. No other backend can reach it, so the grant only lets
@@ -107,7 +108,16 @@ func (s *Session) analyze(t *table, justCreated bool) []step {
 	return all
 }
 
-func truncateSQL(t *table) string { return "TRUNCATE ONLY " + qualified(t.Name()) }
+func truncate(t *table) step {
+	return step{sql: "TRUNCATE ONLY " + qualified(t.Name()), truncates: t.Name()}
+}
+
+// truncatableSQL looks for what stops a TRUNCATE: a read-only transaction, an open cursor,
+// a trigger or foreign key, or a privilege taken away.
+const truncatableSQL = `SELECT NOT current_setting('transaction_read_only')::bool
+  AND NOT EXISTS (SELECT FROM pg_cursors WHERE name <> '')
+  AND NOT EXISTS (SELECT FROM pg_class WHERE relname = ANY ($1::name[]) AND relnamespace = pg_my_temp_schema()
+    AND (relhastriggers OR NOT has_table_privilege(oid, 'TRUNCATE')))`
 
 // nameCheck asserts that a name of the user's finds no relation but one of ours.
 func nameCheck(t *table) step {

@@ -46,6 +46,9 @@ func Ordinal(column string) Field {
 
 // Untyped returns the error for a field with no Type.
 func (f *Field) Untyped() error {
+	if f.kind == position {
+		return fmt.Errorf("pgtemp: column %q has no Type; give one as SQL spells it, such as \"bigint\"", f.Column)
+	}
 	if f.path == nil {
 		return fmt.Errorf("pgtemp: cannot infer a column type for rows of %s; use a more specific Go type, "+
 			"a struct with a `pgtemp:\"…\"` tag or, for a lease, pgtemp.Type(%q, …)", f.goType, f.Column)

@@ -98,7 +98,7 @@ func (h *head) classify(st *Statement) {
 	case "truncate", "analyze", "analyse", "vacuum":
 		st.Verb = Maintain
 	case "reset":
-		st.Verb, st.Name = Reset, second.identifier()
+		st.Verb, st.Name = Reset, dottedName(h.tokens[1:])
 	case "set":
 		for _, name := range h.settingNames() {
 			st.Settings = append(st.Settings, Setting{Name: name})
@@ -131,12 +131,7 @@ func (h *head) settingNames() []string {
 			ts = ts[1:]
 		}
 	}
-	var name strings.Builder
-	name.WriteString(ts[0].unquoted())
-	for rest := ts[1:]; len(rest) > 1 && rest[0].is("."); rest = rest[2:] {
-		name.WriteString("." + rest[1].unquoted())
-	}
-	switch name := lowerASCII(name.String()); name {
+	switch name := dottedName(ts); name {
 	case "session":
 		if ts[1].is("authorization") {
 			return []string{"session_authorization", "role"}
@@ -153,4 +148,14 @@ func (h *head) settingNames() []string {
 	default:
 		return []string{name}
 	}
+}
+
+// dottedName reads a setting's name, such as app.tenant.
+func dottedName(ts []token) string {
+	var name strings.Builder
+	name.WriteString(ts[0].unquoted())
+	for rest := ts[1:]; len(rest) > 1 && rest[0].is("."); rest = rest[2:] {
+		name.WriteString("." + rest[1].unquoted())
+	}
+	return lowerASCII(name.String())
 }
