@@ -32,11 +32,31 @@ type (
 	ulid   [16]byte // stored as its bytes
 	stamp  struct{ text string }
 	bag    []string // stored as JSON
+	csv    []string // stored with commas between
+	words  []byte   // stored as a string
+	blob   []byte   // stored as bytes
+	doc    []byte   // JSON stored as a string, like GORM's
+	prefs  struct {
+		Theme string `json:",omitempty"`
+	}
 )
 
 func (u ulid) Value() (driver.Value, error)  { return u[:], nil }
 func (s stamp) Value() (driver.Value, error) { return s.text, nil }
 func (b bag) Value() (driver.Value, error)   { return json.Marshal([]string(b)) }
+
+func (c csv) Value() (driver.Value, error)   { return strings.Join(c, ","), nil }
+func (b blob) Value() (driver.Value, error)  { return []byte(b), nil }
+func (p prefs) Value() (driver.Value, error) { return json.Marshal(p) }
+func (d doc) Value() (driver.Value, error)   { return words(d).Value() }
+func (d doc) MarshalJSON() ([]byte, error)   { return d, nil }
+
+func (w words) Value() (driver.Value, error) {
+	if len(w) == 0 {
+		return sql.NullString{}.Value()
+	}
+	return string(w), nil
+}
 
 func (c cents) Value() (driver.Value, error)   { return fmt.Sprintf("%d.%02d", c/100, c%100), nil }
 func (u uuid) Value() (driver.Value, error)    { return fmt.Sprintf("%x", u[:]), nil }
@@ -148,6 +168,18 @@ func TestValuesAreStoredAlikeByEveryRoad(t *testing.T) {
 		travels(t, c, ulid{1, 2}, "", "uuid", id)
 		travels(t, c, [2]byte{1, 2}, "", "bytea", `\x0102`)
 		travels(t, c, bag{"a"}, "", "jsonb", `["a"]`)
+		travels(t, c, csv{"a", "b"}, "", "text", "a,b")
+		travels(t, c, words(`a\\b`), "", "text", `a\\b`)
+		travels(t, c, blob(`\\`), "", "bytea", `\x5c5c`)
+		travels(t, c, doc(`["a\\b\n"]`), "", "jsonb", `["a\\b\n"]`)
+		travels(t, c, prefs{"dark"}, "", "jsonb", `{"Theme": "dark"}`)
+		travels(t, c, []json.RawMessage{[]byte("1")}, "", "jsonb[]", "{1}")
+		travels(t, c, sql.Null[time.Duration]{V: time.Hour, Valid: true}, "", "interval", "01:00:00")
+		travels(t, c, &sql.Null[[16]byte]{V: [16]byte{1, 2}, Valid: true}, "", "uuid", id)
+		travels(t, c, (*sql.NullInt64)(nil), "", "bigint", "NULL")
+		travels(t, c, &[2]byte{1, 2}, "", "bytea", `\x0102`)
+		travels(t, c, []*int32{nil}, "", "integer[]", "{NULL}")
+		travels(t, c, [][]int32{{5}, {6}}, "", "integer[]", "{{5},{6}}") // after other slices for that type
 		travels(t, c, new(map[string]int), "", "jsonb", "null")
 		travels(t, c, big.NewInt(5), "numeric", "numeric", "5")
 		travels(t, c, stamp{"1h30m"}, "interval", "interval", "01:30:00")
@@ -281,6 +313,7 @@ func TestBadShapeIsRefusedWithItsCause(t *testing.T) {
 		"system column":               refused(pgtemp.Load(ctx, tx, []int{}, pgtemp.As("ctid"))),
 		"out of range":                refused(pgtemp.Load(ctx, tx, []float64{1e300}, pgtemp.Type("value", "real"))),
 		`"id" has no Type`:            refused(pgtemp.Create(ctx, tx, []pgtemp.Column{{Name: "id"}})),
+		`type "hstore" does not`:      refused(pgtemp.Load(ctx, tx, []pgtype.Hstore{})),
 		"not 1601":                    refused(pgtemp.Create(ctx, tx, wide)),
 		"not 0":                       refused(pgtemp.Create(ctx, tx, nil)),
 	} {
@@ -301,5 +334,14 @@ func TestMalformedValueIsRefusedAndNeverMended(t *testing.T) {
 	assert.ErrorContains(t, err, `row 1, column "v"`, "ragged in its third dimension")
 	_, err = pgtemp.Load(ctx, conn, []any{"01020000x0000x0000x0000x000000000000"}, pgtemp.Type("value", "uuid"))
 	assert.ErrorContains(t, err, `row 1, column "value"`, "a UUID without its hyphens")
+	const notUUID = "bob@example.com!" // as long as one
+	_, err = pgtemp.Load(ctx, conn, []sql.NullString{{String: notUUID, Valid: true}}, pgtemp.Type("value", "uuid"))
+	assert.ErrorContains(t, err, "uuid")
+	_, err = pgtemp.Load(ctx, conn, []pgtype.Text{{String: notUUID, Valid: true}}, pgtemp.Type("value", "uuid"))
+	assert.ErrorContains(t, err, "uuid")
+	_, err = pgtemp.Load(ctx, conn, [][]float64{{1e300}}, pgtemp.Type("value", "real[]"))
+	assert.ErrorContains(t, err, "out of range")
+	_, err = pgtemp.Load(ctx, conn, []sql.NullFloat64{{Float64: 1e300, Valid: true}}, pgtemp.Type("value", "real"))
+	assert.ErrorContains(t, err, "out of range")
 	require.Empty(t, conn.Leases())
 }

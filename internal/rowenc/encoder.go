@@ -49,8 +49,9 @@ type Encoder struct {
 type column struct {
 	Field
 	Wire
-	plain   bool // the Go kind alone says how to encode it
-	pointer bool // only the field's address has the Value method
+	plain    bool // the Go kind alone says how to encode it
+	nullable bool // it is one of database/sql's wrappers, whose Value method would blur the type inside
+	pointer  bool // only the field's address has the Value method
 }
 
 // NewEncoder returns a binary encoder if every column allows it, and a text one if
@@ -58,9 +59,13 @@ type column struct {
 func NewEncoder(types *pgtype.Map, fields []Field, wires []Wire, arrays, text bool) *Encoder {
 	e := &Encoder{Text: text, types: types, columns: make([]column, len(fields))}
 	for i, f := range fields {
+		inner, nullable := nullWrapped(indirect(f.goType))
+		if nullable = nullable && indirect(f.goType).PkgPath() == "database/sql"; nullable {
+			f.goType = inner
+		}
 		t, w := indirect(f.goType), wires[i]
 		e.columns[i] = column{
-			Field: f, Wire: w,
+			Field: f, Wire: w, nullable: nullable,
 			plain:   reflect.PointerTo(t).NumMethod() == 0 && (basicTypes[t.Kind()] != "" || f.kind == position),
 			pointer: isValuer(f.goType) && !f.goType.Implements(valuerType),
 		}
@@ -74,6 +79,9 @@ func NewEncoder(types *pgtype.Map, fields []Field, wires []Wire, arrays, text bo
 // spelledOut reports whether values may come as literals that only the server can be
 // trusted to read, such as strings for a date column.
 func spelledOut(types *pgtype.Map, t reflect.Type, oid uint32) bool {
+	if oid == pgtype.Float4ArrayOID && t != reflect.TypeFor[[]float32]() {
+		return true // pgx's binary format would store Infinity for what is out of range
+	}
 	pgType, _ := types.TypeForOID(oid)
 	zero := reflect.Zero(t).Interface()
 	if t.Kind() == reflect.Pointer {
@@ -155,6 +163,12 @@ func (c *column) value(row reflect.Value, n int) reflect.Value {
 			v = v.Field(i)
 		}
 	}
+	if c.nullable {
+		if v = reflect.Indirect(v); !v.IsValid() || !v.Field(1).Bool() {
+			return reflect.Value{}
+		}
+		v = v.Field(0)
+	}
 	if c.pointer {
 		return v.Addr()
 	}
@@ -175,12 +189,12 @@ func (e *Encoder) encode(buf []byte, c *column, v reflect.Value) ([]byte, error)
 		return nil, errors.New("out of range for type real") // pgx's binary format would store Infinity
 	}
 	value := v.Interface()
-	if c.OID == pgtype.ByteaOID && v.Kind() == reflect.Array && v.CanAddr() && v.Type().Elem().Kind() == reflect.Uint8 && !isValuer(v.Type()) {
+	if v = reflect.Indirect(v); c.OID == pgtype.ByteaOID && v.Kind() == reflect.Array && v.CanAddr() && v.Type().Elem().Kind() == reflect.Uint8 && !isValuer(v.Type()) {
 		value = v.Bytes() // a hash, say
 	}
 	if e.Text {
 		out, err := e.types.Encode(c.OID, pgtype.TextFormatCode, value, buf)
-		if c.OID == pgtype.UUIDOID && len(out)-len(buf) == 16 {
+		if c.OID == pgtype.UUIDOID && len(out)-len(buf) == 16 && isBytes(value) {
 			out = hex.AppendEncode(buf, slices.Clone(out[len(buf):])) // pgx passes raw bytes through
 		}
 		return out, err
@@ -193,6 +207,13 @@ func (e *Encoder) encode(buf []byte, c *column, v reflect.Value) ([]byte, error)
 		return out, nil
 	}
 	return nil, err
+}
+
+// isBytes reports whether a value is a byte slice or stores itself as one.
+func isBytes(value any) bool {
+	stored, _ := driver.DefaultParameterConverter.ConvertValue(value) // nil on an error
+	_, ok := stored.([]byte)
+	return ok
 }
 
 // encodePlain spares the commonest values the allocation of an interface, and

@@ -13,8 +13,13 @@ import (
 // infer returns the column type for a Go type, or "" if there is no evident one.
 func infer(t reflect.Type) string {
 	t = indirect(t)
-	if t == reflect.TypeFor[json.RawMessage]() {
+	switch t {
+	case reflect.TypeFor[json.RawMessage]():
 		return "jsonb" // json has no equality, so it could not be joined or compared
+	case reflect.TypeFor[[]json.RawMessage]():
+		return "jsonb[]"
+	case reflect.TypeFor[pgtype.Hstore]():
+		return "hstore"
 	}
 	// pgx takes uint for numeric, but such IDs are bigints, whose index a numeric cannot use.
 	if name := registered(t); name != "" && (t.PkgPath() != "" || !strings.HasPrefix(name, "numeric")) {
@@ -30,11 +35,8 @@ func infer(t reflect.Type) string {
 		return "uuid"
 	}
 	if isValuer(t) {
-		switch v := zeroValue(t); {
-		case basicTypes[kind] == "" && isJSON(v):
-			return "jsonb"
-		case v != nil && kind != reflect.Map && (!list || bytes):
-			return registered(reflect.TypeOf(v))
+		if name, known := inferValuer(t, list && !bytes); known {
+			return name
 		}
 	}
 	switch {
@@ -51,10 +53,28 @@ func infer(t reflect.Type) string {
 	return basicTypes[kind]
 }
 
-// isJSON recognises what a Valuer that stores itself as JSON makes of its zero value.
-func isJSON(v driver.Value) bool {
+// inferValuer goes by what a Valuer makes of its zero value. Where that says nothing,
+// the type's kind must.
+func inferValuer(t reflect.Type, list bool) (name string, known bool) {
+	sample := reflect.New(t)
+	v := valueOf(sample)
 	text := fmt.Sprintf("%s", v)
-	return text == "null" || text == "[]" || strings.HasPrefix(text, `{"`)
+	switch kind := t.Kind(); {
+	case basicTypes[kind] == "" && (text == "null" || text == "[]" || strings.HasPrefix(text, `{"`) || text == "{}" && !list):
+		return "jsonb", true
+	case v != nil && kind != reflect.Map && (!list || !strings.HasPrefix(text, "{")): // but for an array literal
+		return registered(reflect.TypeOf(v)), true
+	case kind == reflect.Slice && !list:
+		// Bytes that store themselves as a string are text, which bytea would take for its escape format.
+		const document = `{"a":1}`
+		sample.Elem().SetBytes([]byte(document))
+		stored, isString := valueOf(sample).(string)
+		if _, marshals := sample.Interface().(json.Marshaler); marshals && stored == document {
+			return "jsonb", true
+		}
+		return "text", isString
+	}
+	return "", false
 }
 
 var basicTypes = map[reflect.Kind]string{
@@ -93,9 +113,9 @@ var valuerType = reflect.TypeFor[driver.Valuer]()
 
 func isValuer(t reflect.Type) bool { return reflect.PointerTo(t).Implements(valuerType) }
 
-// zeroValue returns what a Valuer makes of its zero value, or nil if it cannot say.
-func zeroValue(t reflect.Type) (v driver.Value) {
+// valueOf returns what a Valuer stores, or nil if it cannot say.
+func valueOf(valuer reflect.Value) (v driver.Value) {
 	defer func() { _ = recover() }()
-	v, _ = reflect.New(t).Interface().(driver.Valuer).Value()
+	v, _ = valuer.Interface().(driver.Valuer).Value()
 	return v
 }
