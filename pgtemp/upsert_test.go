@@ -144,6 +144,55 @@ func TestUpsertFollowsTheKindOfKeyAndTarget(t *testing.T) {
 	}
 }
 
+func TestRowsOutsideAPartialIndexRepeatNoKey(t *testing.T) {
+	type user struct {
+		Email   string
+		Deleted bool
+	}
+	input := []user{{"a", true}, {"a", false}, {"a", true}}
+	for _, table := range []string{
+		"); CREATE UNIQUE INDEX ON users (email) WHERE NOT deleted",
+		", kind text DEFAULT 'person', gone date); CREATE UNIQUE INDEX ON users (email) WHERE NOT deleted AND kind = 'person' AND gone IS NULL",
+		", live bool GENERATED ALWAYS AS (NOT deleted AND n = 1) STORED, n int DEFAULT 1); CREATE UNIQUE INDEX ON users (email) WHERE live",
+	} {
+		tx := begin(t, connect(t))
+		exec(t, tx, "CREATE TABLE users (email text, deleted bool"+table)
+		for _, policy := range []pgtemp.UpsertOption{pgtemp.SkipUnchanged(), pgtemp.SkipConflicts(), pgtemp.FirstWins(), pgtemp.LastWins()} {
+			require.Equal(t, pgtemp.UpsertResult{Inserted: 3}, upsert(t, tx, "users", input, pgtemp.Key("email"), policy), table)
+			exec(t, tx, "DELETE FROM users")
+		}
+		twice := slices.Concat(input, []user{{"a", false}})
+		_, err := pgtemp.Upsert(ctx, tx, "users", twice, pgtemp.Key("email"))
+		require.ErrorIs(t, err, pgtemp.ErrRepeatedKey, table)
+		require.Equal(t, pgtemp.UpsertResult{Inserted: 3, Skipped: 1}, upsert(t, tx, "users", twice, pgtemp.Key("email"), pgtemp.LastWins()), table)
+
+		if strings.Contains(table, "kind") {
+			exec(t, tx, "ALTER TABLE users ALTER kind SET DEFAULT 'robot'")
+			require.Equal(t, pgtemp.UpsertResult{Inserted: 4}, upsert(t, tx, "users", twice, pgtemp.Key("email"), pgtemp.LastWins()))
+		}
+	}
+}
+
+func TestCountsHoldWhenATriggerSkipsAnUpdate(t *testing.T) {
+	for _, kind := range []string{"", " PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF products DEFAULT"} {
+		conn := connect(t)
+		exec(t, conn, "CREATE TABLE products (id int PRIMARY KEY, name text)"+kind+`; INSERT INTO products VALUES (1, 'a'), (3, 'c'), (5, 'e');
+			CREATE TRIGGER same BEFORE UPDATE ON products FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()`)
+		require.Equal(t, pgtemp.UpsertResult{Inserted: 3, Updated: 1, Skipped: 2},
+			upsert(t, conn, "products", []product{{6, "f"}, {1, "a"}, {2, "b"}, {3, "c"}, {4, "d"}, {5, "new"}}), kind)
+	}
+}
+
+func TestUpsertNeedsNoMorePrivilegesThanItsSQL(t *testing.T) {
+	conn := connectTo(t, ownServer(t).URL())
+	exec(t, conn, `CREATE TABLE date (id int PRIMARY KEY, name text, secret text); INSERT INTO date VALUES (1, 'old', 's');
+		CREATE ROLE editor; GRANT SELECT (id, name), INSERT (id, name), UPDATE (name) ON date TO editor;
+		CREATE ROLE feeder; GRANT SELECT (id), INSERT ON date TO feeder; SET ROLE editor`)
+	require.Equal(t, pgtemp.UpsertResult{Inserted: 1, Updated: 1}, upsert(t, conn, "date", []product{{1, "a"}, {2, "b"}}))
+	exec(t, conn, "SET ROLE feeder")
+	require.Equal(t, pgtemp.UpsertResult{Inserted: 1, Skipped: 1}, upsert(t, conn, "date", []product{{2, "x"}, {3, "c"}}, pgtemp.SkipConflicts()))
+}
+
 func TestUpsertIsAllOrNothing(t *testing.T) {
 	pool := newPool(t, pgtest.URL(t), 1)
 	exec(t, pool, "CREATE TABLE products (id int PRIMARY KEY CHECK (id <> 5000), name varchar(10000))")

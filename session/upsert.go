@@ -99,7 +99,7 @@ func (s *Session) Upsert(ctx context.Context, spec *UpsertSpec, rows *rowenc.Sou
 			}
 		}
 		if serverError(err).Code == pgerrcode.InvalidColumnReference {
-			err = explain("the key ("+quoteAll(tg.key)+") needs a unique index", err)
+			err = explain("the key ("+quoteAll(tg.key)+") needs a unique index on those columns, with no expression", err)
 		}
 		return UpsertResult{}, explain("upsert into "+tg.name, err)
 	}
@@ -176,11 +176,7 @@ func (u *upsert) write(ctx context.Context, rows int, build func(careful bool) s
 			u.result = UpsertResult{int64(inserted), int64(written - inserted), int64(rows - written)}
 			repeated = append(repeated, v[2]...)
 		}
-		f := flight{guard: []step{{sql: u.check, hot: true}}, body: []step{st}}
-		if u.partitioned {
-			f.guard = append(f.guard, step{sql: "SELECT set_config('pgtemp.updated', '0', true)", hot: true})
-		}
-		err := u.fly(ctx, f)
+		err := u.fly(ctx, flight{guard: []step{{sql: u.check, hot: true}}, body: []step{st}})
 		switch {
 		case err == nil && repeated != nil:
 			return fmt.Errorf("%w: (%s) = %s; pass FirstWins or LastWins to choose a row", ErrRepeatedKey, quoteAll(u.key), repeated)
@@ -200,10 +196,13 @@ func (tg *target) statement(source string, careful bool) string {
 	if tg.nullsRepeat {
 		whole = "num_nulls(" + key + ") >= 0"
 	}
+	if tg.covered != "" {
+		whole += " AND (" + tg.covered + ") IS TRUE" // and so are those of rows that a partial index leaves out
+	}
 	with, from, repeated := "WITH input AS ("+source+")", columns+" FROM input ORDER BY "+key, "NULL"
 	switch {
 	case tg.spec.Repeats != RefuseRepeats:
-		distinct := key + ", CASE WHEN NOT " + whole + " THEN " + ordinalColumn + " END"
+		distinct := key + ", CASE WHEN NOT (" + whole + ") THEN " + ordinalColumn + " END"
 		from = "DISTINCT ON (" + distinct + ") " + columns + " FROM input ORDER BY " + distinct + ", " + ordinalColumn
 		if tg.spec.Repeats == LastWins {
 			from += " DESC"
@@ -216,18 +215,29 @@ func (tg *target) statement(source string, careful bool) string {
 	if tg.overriding {
 		insert += " OVERRIDING SYSTEM VALUE"
 	}
-	action, returning, inserted := tg.onConflict()
+	action, isNew := tg.onConflict()
+	if isNew == unflagged {
+		from = "* FROM (SELECT " + from + " OFFSET 0) sorted WHERE " + setFlag("")
+	}
 	if tg.predicate != "" {
 		action = "WHERE " + tg.predicate + " " + action
 	}
-	return with + ", written AS (" + insert + " SELECT " + from + " ON CONFLICT (" + quoteAll(tg.key) + ") " + action + " RETURNING " + returning +
-		" AS new) SELECT count(*), " + inserted + ", " + repeated + " FROM written"
+	return with + ", written AS (" + insert + " SELECT " + from + " ON CONFLICT (" + quoteAll(tg.key) + ") " + action + " RETURNING " + isNew +
+		" AS new) SELECT count(*), count(*) FILTER (WHERE new), " + repeated + " FROM written"
 }
 
-// onConflict returns the action, what each written row returns, and how to count the inserted.
-func (tg *target) onConflict() (action, returning, inserted string) {
+// Without xmax to go by, a setting tells updates from inserts. It is cleared as each row
+// is read and set when that meets a conflict, so a trigger that skips the row upsets no count.
+const unflagged = "current_setting('pgtemp.updated') = ''"
+
+func setFlag(value string) string {
+	return "set_config('pgtemp.updated', '" + value + "', true) IS NOT NULL"
+}
+
+// onConflict returns the action, and a test of whether a written row was inserted.
+func (tg *target) onConflict() (action, isNew string) {
 	if len(tg.update) == 0 {
-		return "DO NOTHING", "true", "count(*)"
+		return "DO NOTHING", "true"
 	}
 	action = "DO UPDATE SET " + list(tg.update, func(_ int, name string) string { return quote(name) + " = excluded." + quote(name) })
 	changed := "true"
@@ -235,11 +245,8 @@ func (tg *target) onConflict() (action, returning, inserted string) {
 		// Comparing stored bytes works for types without equality, and tells 1.0 from 1.00.
 		changed = "NOT record_image_eq(ROW(" + prefixAll("t.", tg.update) + "), ROW(" + prefixAll("excluded.", tg.update) + "))"
 	}
-	if !tg.partitioned {
-		return action + " WHERE " + changed, "t.xmax = 0", "count(*) FILTER (WHERE new)"
+	if tg.hasXmax {
+		return action + " WHERE " + changed, "t.xmax = 0"
 	}
-	// Without xmax to go by, updates count themselves.
-	const updated = "current_setting('pgtemp.updated')::int8"
-	return action + " WHERE CASE WHEN " + changed + " THEN set_config('pgtemp.updated', (" + updated + " + 1)::text, true) <> '' END",
-		"true", "greatest(count(*) - " + updated + ", 0)"
+	return action + " WHERE " + setFlag("yes") + " AND " + changed, unflagged
 }
