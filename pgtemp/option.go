@@ -32,7 +32,7 @@ func Owner(name string) Option { return func(r *request) { r.Owner.Label = name 
 
 // Named leases a table with a name of your choosing, for static SQL such as sqlc's.
 // On a connection the name has one shape, and one lease at a time. It is refused with
-// ErrNameTaken if it already finds a relation that pgtemp did not make.
+// ErrNameTaken if a relation that pgtemp did not make has it, in any schema.
 //
 // pgtemp cannot check SQL that has the name written in it. Prefer this option in With,
 // which empties the table as the callback returns and reports a load that was undone.

@@ -243,6 +243,17 @@ func TestWithNamedTable(t *testing.T) {
 	})
 }
 
+func TestNamedTableHidesNothingFromAnotherSearchPath(t *testing.T) {
+	conn := connect(t)
+	exec(t, conn, "CREATE TABLE tenants_own (id int8); SET search_path = ''")
+	_, err := pgtemp.Load(ctx, conn, keys(1), pgtemp.Named("tenants_own"))
+	require.ErrorIs(t, err, pgtemp.ErrNameTaken)
+
+	// Neither another backend's temp table nor information_schema is in the way.
+	loadRows(t, connect(t), keys(1), pgtemp.Named("parameters"))
+	loadRows(t, conn, keys(1), pgtemp.Named("parameters"))
+}
+
 func TestReleasedNamedTableIsEmptiedBeforeTheNextStatement(t *testing.T) {
 	conn := connect(t)
 	loadRows(t, conn, keys(1), pgtemp.Named("wanted")).Release()

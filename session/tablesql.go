@@ -119,11 +119,13 @@ const truncatableSQL = `SELECT NOT current_setting('transaction_read_only')::boo
   AND NOT EXISTS (SELECT FROM pg_class WHERE relname = ANY ($1::name[]) AND relnamespace = pg_my_temp_schema()
     AND (relhastriggers OR NOT has_table_privilege(oid, 'TRUNCATE')))`
 
-// nameCheck asserts that a name of the user's finds no relation but one of ours.
+// nameCheck asserts that no relation but one of ours has a name of the user's. It looks
+// off the search path too, because the table outlives the lease and the path may change.
 func nameCheck(t *table) step {
 	return step{hot: true, sql: "SELECT " + nameIsOurs.sql(`NOT EXISTS (
   SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-  WHERE c.relname = `+literal(t.Name())+` AND n.nspname = ANY (current_schemas(true))
+  WHERE c.relname = `+literal(t.Name())+` AND NOT pg_is_other_temp_schema(n.oid)
+  AND (n.nspname <> 'information_schema' OR n.nspname = ANY (current_schemas(true)))
   AND NOT (n.oid = pg_my_temp_schema() AND `+markedSQL+`))`)}
 }
 
