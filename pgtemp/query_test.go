@@ -1,6 +1,7 @@
 package pgtemp_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,6 +46,37 @@ func TestQueryGivesTheSameAnswerAtEverySize(t *testing.T) {
 		require.Len(t, tempTables(t, handle), 1)
 		require.Zero(t, tempRows(t, handle))
 	})
+}
+
+func TestQuerySendsHeavyRowsThroughATable(t *testing.T) {
+	text := strings.Repeat("x", 1<<20)
+	type nested struct {
+		ID  int64
+		Doc map[string]any
+	}
+	conn := connect(t)
+	for i, send := range []func(n int, sql string) (pgx.Rows, error){
+		func(n int, sql string) (pgx.Rows, error) {
+			return pgtemp.Query(ctx, conn, slices.Repeat([]*string{&text}, n), sql)
+		},
+		func(n int, sql string) (pgx.Rows, error) {
+			return pgtemp.Query(ctx, conn, slices.Repeat([]nested{{1, map[string]any{"a": []string{text}}}}, n), sql)
+		},
+	} {
+		for tables, n := range []int{2, 33} {
+			got, err := collect[int](send(n, "SELECT count(*) FROM "+pgtemp.Input))
+			require.NoError(t, err)
+			require.Equal(t, []int{n}, got)
+			require.Len(t, tempTables(t, conn), i+tables)
+		}
+	}
+}
+
+func TestQueryTakesColumnNamesThatNoTableCanHave(t *testing.T) {
+	type box struct{ Xmin, Xmax int32 }
+	got, err := collect[int](pgtemp.Query(ctx, connect(t), make([]box, pastArrays), "SELECT count(xmin) FROM "+pgtemp.Input))
+	require.NoError(t, err)
+	require.Equal(t, []int{pastArrays}, got)
 }
 
 func TestQueryThroughATableCleansUpAfterAnError(t *testing.T) {

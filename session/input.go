@@ -153,10 +153,19 @@ func (s *Session) OnTable(sql string, l *Lease) (string, error) {
 // WorthTable reports whether a statement's rows should go through a table. Arrays are
 // faster up to about a million values, and both sides hold them whole, several times over.
 func WorthTable(rows *rowenc.Source) bool {
-	return rows.Len > small.rows && rows.Len*len(rows.Record.Fields) > queryCells
+	many := rows.Len > small.rows && rows.Len*len(rows.Record.Fields) > queryCells
+	return (many || rows.Outweighs(queryBytes)) && !slices.ContainsFunc(rows.Record.Fields, isSystemColumn)
 }
 
-const queryCells = 1 << 20
+const (
+	queryCells = 1 << 20
+	queryBytes = 32 << 20
+)
+
+// isSystemColumn reports whether the name is one that no table's column can have.
+func isSystemColumn(f rowenc.Field) bool {
+	return slices.Contains([]string{"tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"}, f.Column)
+}
 
 // splitArgs takes the exec mode and the rewriter off the front of pgx's arguments.
 func splitArgs(args []any) (mode pgx.QueryExecMode, rewriter pgx.QueryRewriter, values []any) {

@@ -211,7 +211,7 @@ func deadTables(s suite) {
 func query(s suite) {
 	s.exec("INSERT INTO items SELECT n, 'x' FROM generate_series(1, 50) n")
 	s.commit(func(tx Tx) error {
-		rows, err := pgtempsql.Query(s.Context(), tx.Handle, items(10_000, 1), "SELECT count(*) FROM items NATURAL JOIN "+pgtemp.Input+" WHERE id > $1", 10)
+		rows, err := pgtempsql.Query(s.Context(), tx.Handle, items(10_000, 1), "SELECT count(*) FROM items NATURAL JOIN "+pgtemp.Input+" WHERE id > $1", sql.Named("least", 10))
 		require.NoError(s, err)
 		defer rows.Close()
 		var n int

@@ -12,6 +12,7 @@ import (
 	"database/sql"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -70,7 +71,12 @@ func inTransaction(ctx context.Context, db DB) (open bool, err error) {
 func Query[T any](ctx context.Context, db DB, rows []T, query string, args ...any) (*sql.Rows, error) {
 	source := rowenc.FromSlice(rows)
 	options, input, values := session.WithInput(&source, args)
-	c := &carried{input: input, sql: query, args: values}
+	c := &carried{input: input, sql: query, args: slices.Clone(values)}
+	for i, arg := range c.args {
+		if named, ok := arg.(sql.NamedArg); ok {
+			c.args[i] = named.Value // the driver goes by position
+		}
+	}
 	switch db.(type) {
 	case *sql.DB, *sql.Conn, *sql.Tx: // they prepare nothing, so tracers may as well see the statement
 	default:
