@@ -385,7 +385,8 @@ func TestDroppingARetiredTableTakesItsViewsAndNoData(t *testing.T) {
 	conn := connect(t, seen.option())
 	viewed := loadRows(t, conn, keys(1), pgtemp.PrimaryKey("id"))
 	exec(t, conn, "CREATE TEMP VIEW a AS TABLE "+viewed.SQL()+"; CREATE TEMP VIEW b AS TABLE a; "+
-		"CREATE TEMP TABLE child (id int8 REFERENCES "+viewed.SQL()+"); INSERT INTO child VALUES (1)")
+		"CREATE TEMP TABLE parted (id int8 REFERENCES "+viewed.SQL()+" ON DELETE CASCADE) PARTITION BY RANGE (id); "+
+		"CREATE TEMP TABLE child PARTITION OF parted DEFAULT; INSERT INTO child VALUES (1)")
 	viewed.Release()
 	require.Equal(t, []string{"child"}, tempTables(t, conn))
 	require.Equal(t, []int64{1}, column[int64](t, conn, "TABLE child"))
@@ -401,10 +402,23 @@ func TestDroppingARetiredTableTakesItsViewsAndNoData(t *testing.T) {
 	require.Len(t, seen.of(pgtemp.EventFailure), 1, "it is not tried at every statement")
 	require.ErrorContains(t, pgtemp.Purge(ctx, conn), "column old of table audit")
 
-	exec(t, conn, "DROP TABLE audit, child")
+	require.ErrorContains(t, conn.Restart(ctx), "column old of table audit")
+
+	for range 2 { // other drops go on
+		table := load(t, conn, 1)
+		exec(t, conn, "CREATE TEMP VIEW again AS TABLE "+table.SQL())
+		table.Release()
+	}
+
+	exec(t, conn, "DROP TABLE audit, parted")
 	derived.Release()
 	require.NoError(t, pgtemp.Purge(ctx, conn))
 	require.Empty(t, tempTables(t, conn))
+
+	table := load(t, conn, 8)
+	exec(t, conn, "CREATE TEMP VIEW shown AS TABLE "+table.SQL()+"; CREATE TABLE audit AS SELECT array_agg(s) AS old FROM shown s")
+	table.Release()
+	require.Equal(t, "{(8)}", value[string](t, conn, "SELECT old::text FROM audit"), "through a view")
 }
 
 func TestOpenCursorDoesNotStopTheNextLease(t *testing.T) {

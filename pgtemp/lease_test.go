@@ -461,6 +461,8 @@ func TestLoadQueryTakesAnyWithClause(t *testing.T) {
 		"WITH values AS (SELECT 1::int8 AS id) (TABLE values) UNION (SELECT (2)) ORDER BY 1 DESC LIMIT 1":                     {2},
 		"WITH RECURSIVE r(id) AS (SELECT 1::int8 UNION ALL SELECT id + 1 FROM r WHERE id < 2) SELECT id FROM r":               {1, 2},
 		"WITH RECURSIVE r(id) AS (SELECT 1::int8 UNION ALL SELECT id FROM r) CYCLE id SET seen USING path SELECT (id) FROM r": {1, 1},
+		"WITH RECURSIVE r(id) AS (SELECT 2::int8 UNION ALL SELECT id FROM r) SEARCH DEPTH FIRST BY id SET o CYCLE id SET seen USING path, " +
+			"gone AS (DELETE FROM queue WHERE id IN (SELECT id FROM r) RETURNING id) TABLE gone": {2},
 	} {
 		exec(t, conn, "DROP TABLE IF EXISTS queue; CREATE TABLE queue AS SELECT generate_series(1, 4::int8) AS id")
 		table, err := pgtemp.LoadQuery(ctx, conn, sql, nil)

@@ -128,7 +128,7 @@ func TestResetsInOneTransactionShareAFile(t *testing.T) {
 }
 
 func TestLeaseThatGrowsLargeGetsColumnStatistics(t *testing.T) {
-	conn := connect(t)
+	var conn *pgtemp.Conn
 	for name, grow := range map[string]func(*pgtemp.Table) error{
 		"Append": func(table *pgtemp.Table) error { return pgtemp.Append(ctx, table, keys(upTo(large)...)) },
 		"Analyze": func(table *pgtemp.Table) error {
@@ -136,13 +136,23 @@ func TestLeaseThatGrowsLargeGetsColumnStatistics(t *testing.T) {
 			return table.Analyze(ctx)
 		},
 	} {
-		const described = "SELECT count(*) FROM pg_stats WHERE tablename = $1"
-		table := load(t, conn, 1)
-		require.NoError(t, table.Analyze(ctx))
-		require.Zero(t, value[int](t, conn, described, table.Name()), name)
-		require.NoError(t, grow(table))
-		require.Equal(t, 1, value[int](t, conn, described, table.Name()), name)
-		table.Release()
+		const distinct = "SELECT n_distinct FROM pg_stats WHERE tablename = $1"
+		conn = connect(t)
+		exec(t, conn, "BEGIN")
+		for range 3 {
+			table := load(t, conn, 7, 7)
+			require.Subset(t, []float32{-0.5}, column[float32](t, conn, distinct, table.Name()), "none, or those of these rows")
+			require.NoError(t, grow(table))
+			require.InDelta(t, -1, value[float32](t, conn, distinct, table.Name()), 0.01, name)
+			table.Release()
+		}
+		require.Len(t, tempTables(t, conn), 1, name)
+		exec(t, conn, "COMMIT")
+
+		for range 100 {
+			load(t, conn, 1).Release()
+		}
+		require.Empty(t, column[float32](t, conn, distinct, load(t, conn, 1).Name()), "small loads go back to a table with none")
 	}
 }
 
@@ -282,6 +292,11 @@ func TestTempBuffersAreSetBeforeFirstUse(t *testing.T) {
 		load(t, conn, 1)
 		require.Equal(t, "16MB", value[string](t, conn, "SHOW temp_buffers"), undo)
 	}
+	own := connectTo(t, url, pgtemp.TempBuffers("16MB"))
+	exec(t, own, "SET temp_buffers = '32MB'")
+	load(t, own, 1)
+	require.Equal(t, "32MB", value[string](t, own, "SHOW temp_buffers"))
+
 	_, err := pgtemp.Connect(ctx, url, pgtemp.TempBuffers("plenty"))
 	require.ErrorContains(t, err, "temp_buffers")
 }

@@ -175,11 +175,11 @@ func (hurried) Deadline() (time.Time, bool) { return time.Now().Add(time.Microse
 
 func TestHousekeepingLeavesAStatementItsTime(t *testing.T) {
 	conn := connect(t, pgtemp.MaxIdle(0))
-	for _, table := range []*pgtemp.Table{load(t, conn, 1), load(t, conn, 2), load(t, conn, 3)} {
+	for _, table := range []*pgtemp.Table{load(t, conn, 1), load(t, conn, 2), load(t, conn, 3), loadRows(t, conn, keys(4), pgtemp.Named("wanted"))} {
 		table.Release()
 	}
 	require.NoError(t, conn.Ping(hurried{ctx}))
-	require.EqualValues(t, 1, conn.Stats().Drops)
+	require.EqualValues(t, 2, conn.Stats().Drops, "one for the pass, and one as the named table is emptied")
 	require.Empty(t, tempTables(t, conn))
 
 	var seen events

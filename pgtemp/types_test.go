@@ -36,6 +36,7 @@ type (
 	words  []byte   // stored as a string
 	blob   []byte   // stored as bytes
 	doc    []byte   // JSON stored as a string, like GORM's
+	tagSet struct{ tags labels }
 	prefs  struct {
 		Theme string `json:",omitempty"`
 	}
@@ -45,11 +46,12 @@ func (u ulid) Value() (driver.Value, error)  { return u[:], nil }
 func (s stamp) Value() (driver.Value, error) { return s.text, nil }
 func (b bag) Value() (driver.Value, error)   { return json.Marshal([]string(b)) }
 
-func (c csv) Value() (driver.Value, error)   { return strings.Join(c, ","), nil }
-func (b blob) Value() (driver.Value, error)  { return []byte(b), nil }
-func (p prefs) Value() (driver.Value, error) { return json.Marshal(p) }
-func (d doc) Value() (driver.Value, error)   { return words(d).Value() }
-func (d doc) MarshalJSON() ([]byte, error)   { return d, nil }
+func (s tagSet) Value() (driver.Value, error) { return s.tags.Value() }
+func (c csv) Value() (driver.Value, error)    { return strings.Join(c, ","), nil }
+func (b blob) Value() (driver.Value, error)   { return []byte(b), nil }
+func (p prefs) Value() (driver.Value, error)  { return json.Marshal(p) }
+func (d doc) Value() (driver.Value, error)    { return words(d).Value() }
+func (d doc) MarshalJSON() ([]byte, error)    { return d, nil }
 
 func (w words) Value() (driver.Value, error) {
 	if len(w) == 0 {
@@ -168,6 +170,7 @@ func TestValuesAreStoredAlikeByEveryRoad(t *testing.T) {
 		travels(t, c, ulid{1, 2}, "", "uuid", id)
 		travels(t, c, [2]byte{1, 2}, "", "bytea", `\x0102`)
 		travels(t, c, bag{"a"}, "", "jsonb", `["a"]`)
+		travels(t, c, tagSet{labels{"a", "b"}}, "", "text", "{a,b}")
 		travels(t, c, csv{"a", "b"}, "", "text", "a,b")
 		travels(t, c, words(`a\\b`), "", "text", `a\\b`)
 		travels(t, c, blob(`\\`), "", "bytea", `\x5c5c`)

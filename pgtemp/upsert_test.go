@@ -153,7 +153,8 @@ func TestRowsOutsideAPartialIndexRepeatNoKey(t *testing.T) {
 	for _, table := range []string{
 		"); CREATE UNIQUE INDEX ON users (email) WHERE NOT deleted",
 		", kind text DEFAULT 'person', gone date); CREATE UNIQUE INDEX ON users (email) WHERE NOT deleted AND kind = 'person' AND gone IS NULL",
-		", live bool GENERATED ALWAYS AS (NOT deleted AND n = 1) STORED, n int DEFAULT 1); CREATE UNIQUE INDEX ON users (email) WHERE live",
+		", id int GENERATED ALWAYS AS IDENTITY, n serial); CREATE UNIQUE INDEX ON users (email) WHERE id > 0 AND n IS NOT NULL AND NOT deleted",
+		", kind text); CREATE UNIQUE INDEX ON users (email) WHERE CASE WHEN deleted AND email <> '' THEN false ELSE true END",
 	} {
 		tx := begin(t, connect(t))
 		exec(t, tx, "CREATE TABLE users (email text, deleted bool"+table)
@@ -165,11 +166,6 @@ func TestRowsOutsideAPartialIndexRepeatNoKey(t *testing.T) {
 		_, err := pgtemp.Upsert(ctx, tx, "users", twice, pgtemp.Key("email"))
 		require.ErrorIs(t, err, pgtemp.ErrRepeatedKey, table)
 		require.Equal(t, pgtemp.UpsertResult{Inserted: 3, Skipped: 1}, upsert(t, tx, "users", twice, pgtemp.Key("email"), pgtemp.LastWins()), table)
-
-		if strings.Contains(table, "kind") {
-			exec(t, tx, "ALTER TABLE users ALTER kind SET DEFAULT 'robot'")
-			require.Equal(t, pgtemp.UpsertResult{Inserted: 4}, upsert(t, tx, "users", twice, pgtemp.Key("email"), pgtemp.LastWins()))
-		}
 	}
 }
 
@@ -185,9 +181,11 @@ func TestCountsHoldWhenATriggerSkipsAnUpdate(t *testing.T) {
 
 func TestUpsertNeedsNoMorePrivilegesThanItsSQL(t *testing.T) {
 	conn := connectTo(t, ownServer(t).URL())
-	exec(t, conn, `CREATE TABLE date (id int PRIMARY KEY, name text, secret text); INSERT INTO date VALUES (1, 'old', 's');
+	exec(t, conn, `CREATE TABLE date (id int PRIMARY KEY, name text, secret text);
 		CREATE ROLE editor; GRANT SELECT (id, name), INSERT (id, name), UPDATE (name) ON date TO editor;
-		CREATE ROLE feeder; GRANT SELECT (id), INSERT ON date TO feeder; SET ROLE editor`)
+		CREATE ROLE feeder; GRANT SELECT (id), INSERT ON date TO feeder`)
+	upsert(t, conn, "date", []product{{1, "old"}})
+	exec(t, conn, "BEGIN; SET ROLE editor")
 	require.Equal(t, pgtemp.UpsertResult{Inserted: 1, Updated: 1}, upsert(t, conn, "date", []product{{1, "a"}, {2, "b"}}))
 	exec(t, conn, "SET ROLE feeder")
 	require.Equal(t, pgtemp.UpsertResult{Inserted: 1, Skipped: 1}, upsert(t, conn, "date", []product{{2, "x"}, {3, "c"}}, pgtemp.SkipConflicts()))

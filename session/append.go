@@ -53,14 +53,19 @@ func (s *Session) Analyze(ctx context.Context, l *Lease) error {
 	return nil
 }
 
-// outgrow gives column statistics to a small table that has become large. They would
-// mislead the planner about the next owner's rows, so it is retired.
+// outgrow gives column statistics to a small table that has become large.
 func (s *Session) outgrow(ctx context.Context, t *table, rows int) {
 	if rows <= pool.SmallRows || t.Shape().Class == pool.Large {
 		return
 	}
-	t.Retire()
+	t.Data.described = describedLoads
 	s.housekeep(ctx, func(ctx context.Context) error {
+		bare := false // only the server knows, since a rollback undoes the change
+		err := s.ask(ctx, "SELECT FROM pg_attribute WHERE attrelid = "+regclass(t.Name())+" AND attnum = 1 AND attstattarget = 0", nil,
+			func([][]byte) { bare = true })
+		if !bare {
+			return err
+		}
 		return s.fly(ctx, flight{guard: s.analyzing(t, steps(asOwner(t.Name(), statisticsSQL(t, largeStatistics))...)...)})
 	})
 }

@@ -29,6 +29,12 @@ type canceller struct {
 
 const cancellerKey = customDataKey + "/canceller"
 
+// canceller returns the connection's, or nil if it has another context handler.
+func (s *Session) canceller() *canceller {
+	c, _ := s.conn.PgConn().CustomData()[cancellerKey].(*canceller)
+	return c
+}
+
 // waiting marks the context of a wait in which there is no statement to cancel.
 type waiting struct{}
 
@@ -42,8 +48,8 @@ func (s *Session) WaitForNotification(ctx context.Context) (*pgconn.Notification
 // to open results after their context has ended. It reports whether pgx was kept from
 // seeing that end, and so will go on returning rows.
 func (s *Session) Resume() bool {
-	c, ok := s.conn.PgConn().CustomData()[cancellerKey].(*canceller)
-	if !ok {
+	c := s.canceller()
+	if c == nil {
 		return false
 	}
 	c.mu.Lock()

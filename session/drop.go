@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -14,6 +15,8 @@ import (
 
 // pinnedFor is how long a table is left alone after something of the user's kept it from being dropped.
 const pinnedFor = time.Minute
+
+var errPinned = errors.New("data would go with it")
 
 func pinned(t *table) bool { return time.Now().Before(t.Data.pinnedUntil) }
 
@@ -29,52 +32,29 @@ func (s *Session) dropRetired(ctx context.Context, until time.Time) error {
 	if err != nil {
 		return err
 	}
-	var blocked []*table
-	dropped := false
 	for _, t := range retired {
 		if !t.Data.present {
 			continue
 		}
 		if dropErr := s.drop(ctx, t.Name()); dropErr != nil {
-			if t.Data.doubted = true; hasDependents(dropErr) {
-				blocked = append(blocked, t)
+			if t.Data.doubted = true; errors.Is(dropErr, errPinned) {
+				t.Data.pinnedUntil = time.Now().Add(pinnedFor)
 			}
 			err = errors.Join(err, dropErr)
 			continue
 		}
-		t.Data.present, dropped = false, true
+		t.Data.present = false
 		if s.changed(t, false); s.status() == idle || s.roaming() {
 			s.forget(t)
 		}
 		if !until.IsZero() && time.Now().After(until) {
-			return err
+			break
 		}
-	}
-	if dropped && len(blocked) > 0 {
-		return s.dropRetired(ctx, until) // what depended on them may have been one of ours
-	}
-	for _, t := range blocked {
-		t.Data.pinnedUntil = time.Now().Add(pinnedFor)
 	}
 	return err
 }
 
-func hasDependents(err error) bool {
-	return serverError(err).Code == pgerrcode.DependentObjectsStillExist
-}
-
-// detachSQL gives the statements that free a table of its views, of foreign keys to it and
-// of its heirs. None of them loses a row, as CASCADE would with a column of the table's type.
-const detachSQL = `WITH RECURSIVE reader(oid) AS (
-  SELECT $1::text::regclass::oid
-  UNION SELECT ev_class FROM reader
-  JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = reader.oid AND classid = 'pg_rewrite'::regclass
-  JOIN pg_rewrite r ON r.oid = objid AND rulename = '_RETURN')
-SELECT 'DROP VIEW ' || string_agg(oid::regclass::text, ', ') FROM reader WHERE oid <> $1::text::regclass HAVING count(*) > 0
-UNION ALL SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname) FROM pg_constraint WHERE confrelid = $1::text::regclass
-UNION ALL SELECT format('ALTER TABLE %s NO INHERIT %s', inhrelid::regclass, inhparent::regclass) FROM pg_inherits WHERE inhparent = $1::text::regclass`
-
-// drop drops a table of ours, with the views on it. It fails if anything else of the user's would go too.
+// drop drops a table of ours with the views on it, unless data of the user's would go too.
 func (s *Session) drop(ctx context.Context, name string) error {
 	run := func(statements ...string) error {
 		if statements = asOwner(name, statements...); s.status() == idle {
@@ -84,21 +64,54 @@ func (s *Session) drop(ctx context.Context, name string) error {
 	}
 	sql := "DROP TABLE " + qualified(name)
 	err := run(sql)
-	if hasDependents(err) {
+	if serverError(err).Code == pgerrcode.DependentObjectsStillExist {
 		var detach []string
-		err = s.ask(ctx, detachSQL, texts(qualified(name)), func(v [][]byte) { detach = append(detach, string(v[0])) })
-		if err == nil {
-			err = run(append(detach, sql)...)
+		if detach, err = s.beforeCascade(ctx, name); err == nil {
+			err = run(append(detach, sql+" CASCADE")...)
 		}
-	}
-	if hasDependents(err) {
-		err = fmt.Errorf("%w (%s)", err, serverError(err).Detail) // what they are
 	}
 	if err != nil {
 		return fmt.Errorf("pgtemp: dropping %s: %w", name, err)
 	}
 	s.emit(Event{Kind: EventDrop, Table: name})
 	return nil
+}
+
+const heirsSQL = `SELECT format('ALTER TABLE %s NO INHERIT %s', inhrelid::regclass, inhparent::regclass)
+FROM pg_inherits WHERE inhparent = $1::text::regclass`
+
+// casualtiesSQL follows pg_depend as CASCADE would, and finds the columns of other tables
+// that would go. A part takes its owner with it, as a view's rule does the view.
+const casualtiesSQL = `WITH RECURSIVE doomed(classid, objid, objsubid) AS (
+  SELECT 'pg_class'::regclass::oid, $1::text::regclass::oid, 0
+  UNION SELECT next.* FROM doomed d, LATERAL (
+    SELECT classid, objid, objsubid FROM pg_depend WHERE (refclassid, refobjid) = (d.classid, d.objid)
+      AND (classid, objsubid, deptype) <> ('pg_class'::regclass, 0, 'n') -- an heir
+    UNION ALL SELECT refclassid, refobjid, refobjsubid FROM pg_depend WHERE (classid, objid, deptype) = (d.classid, d.objid, 'i')
+  ) next WHERE d.objsubid = 0)
+SELECT pg_describe_object(classid, objid, objsubid), CASE WHEN relnamespace = pg_my_temp_schema() THEN relname END
+FROM doomed JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
+WHERE relkind IN ('r', 'p', 'm') AND c.oid <> $1::text::regclass`
+
+// beforeCascade returns the statements that part a table from those that inherit from it.
+// It refuses a table whose row type is that of a column in use.
+func (s *Session) beforeCascade(ctx context.Context, name string) (detach []string, err error) {
+	var casualties []string
+	args := texts(qualified(name))
+	err = s.fly(ctx, flight{guard: []step{
+		{sql: heirsSQL, args: args, row: func(v [][]byte) { detach = append(detach, string(v[0])) }},
+		{sql: casualtiesSQL, args: args, row: func(v [][]byte) {
+			if other := s.pool.Table(string(v[1])); other != nil && other.Lease() == nil {
+				other.Retire()
+			} else {
+				casualties = append(casualties, string(v[0]))
+			}
+		}},
+	}})
+	if err == nil && casualties != nil {
+		err = fmt.Errorf("%w: %s", errPinned, strings.Join(casualties, ", "))
+	}
+	return detach, err
 }
 
 // tempObjectsSQL finds the contents of the temp schema through pg_depend, which has

@@ -226,7 +226,7 @@ func (h *handout) place(ctx context.Context, lay *layout, n size, send func(*tab
 		p.reset = p.reset && !h.keepFile
 		p.analyze = p.analyze && !h.deferred
 		if p.create && h.term.leases == 0 {
-			h.housekeep(ctx, h.sizeBuffers) // a rollback or a RESET may have undone it
+			h.housekeep(ctx, func(ctx context.Context) error { return h.sizeBuffers(ctx, restoreBuffers) })
 		}
 		witness := ""
 		if h.status() != idle {
@@ -313,6 +313,11 @@ func (h *handout) placed(ctx context.Context, t *table, p plan, n size, witness 
 	}
 	if h.req.exposed() {
 		t.Data.trusted = 0 // there is no knowing what this owner will write
+	}
+	if t.Data.described > 1 {
+		t.Data.described--
+	} else if t.Data.described == 1 {
+		t.Retire()
 	}
 	h.created = p.create
 	h.markers.Clear(t.Name())

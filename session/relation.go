@@ -28,6 +28,10 @@ type relation struct {
 	// the size takes system calls, but only that shows what its owners have written.
 	trusted int
 
+	// described is positive once a small table has column statistics. They cannot be removed,
+	// so each load must renew them. It counts the loads until the table is retired for that.
+	described int
+
 	pages     int
 	budget    int // pages of dead rows that its last load would put up with
 	bytes     int // loaded since the last reset; bounds the TOAST table, which pages leaves out
@@ -50,7 +54,8 @@ const (
 	budgetScale  = 48
 	maxDeadBytes = 8 << 20
 
-	loadsPerProbe = 8
+	loadsPerProbe  = 8
+	describedLoads = 100
 
 	// The planner scales its row count by the table's size, so dead pages inflate it.
 	// ANALYZE runs when it would be this many times off.
@@ -91,7 +96,7 @@ func (p plan) routine() bool { return !p.create && !p.reset && !p.analyze }
 func (r *relation) plan(class pool.Class, n size, inTx bool, maxAge time.Duration) plan {
 	p := plan{create: !r.present, budget: n.budget(inTx)}
 	p.reset = r.present && (r.pages > p.budget || r.bytes > maxDeadBytes || time.Since(r.resetAt) > maxAge)
-	p.analyze = p.create || p.reset || class == pool.Large || r.misestimates(n.rows, r.pages+n.pages())
+	p.analyze = p.create || p.reset || class == pool.Large || r.described > 0 || r.misestimates(n.rows, r.pages+n.pages())
 	return p
 }
 

@@ -38,7 +38,8 @@ func (s *Session) restartIfDue(ctx context.Context) {
 	if !old && !worn || s.holds > 0 || time.Now().Before(t.notBefore) {
 		return
 	}
-	if until := spare(ctx); !until.IsZero() {
+	// A context handler of the user's might answer the earlier deadline by closing the connection.
+	if until := spare(ctx); !until.IsZero() && s.canceller() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, until)
 		defer cancel()
@@ -133,7 +134,11 @@ UNION ALL SELECT format('LISTEN %I', channel) FROM pg_listening_channels() chann
 UNION ALL SELECT format('the held cursor %I', name) FROM pg_cursors WHERE is_holdable
 UNION ALL SELECT CASE WHEN ` + oursSQL + ` THEN 'a trigger, rule, policy or foreign key on ' ELSE 'the temporary ' END
   || pg_describe_object(d.classid, d.objid, 0) ` + tempObjectsSQL + `
-  AND (NOT ` + oursSQL + ` OR c.relhastriggers OR c.relhasrules OR c.relrowsecurity)`
+  AND (NOT ` + oursSQL + ` OR c.relhastriggers OR c.relhasrules OR c.relrowsecurity)
+UNION ALL SELECT pg_describe_object(d.classid, d.objid, d.objsubid) || ', whose type is a temp table''s'
+FROM pg_type t JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = t.oid
+JOIN pg_class c ON d.classid = 'pg_class'::regclass AND c.oid = d.objid AND c.relpersistence <> 't'
+WHERE t.typnamespace = pg_my_temp_schema()`
 
 // obstacles lists what the backend holds that cannot move.
 func (s *Session) obstacles(ctx context.Context) (found []string, err error) {

@@ -53,15 +53,16 @@ func (s *Session) scrubbed(tables, truncated []*table, committed bool) {
 	}
 }
 
-// scrubIdle empties every table without an owner, outside a transaction.
-func (s *Session) scrubIdle(ctx context.Context) (err error) {
+// scrubIdle empties every table without an owner, outside a transaction. It drops the
+// retired ones instead, as far as until allows.
+func (s *Session) scrubIdle(ctx context.Context, until time.Time) (err error) {
 	for try := range 3 {
 		if try > 0 || s.markers.Incident() || slices.ContainsFunc(s.dirtyTables(), func(t *table) bool { return t.Data.doubted }) {
 			if err := s.survey(ctx, s.pool.Tables()); err != nil {
 				return err
 			}
 		}
-		_ = s.dropRetired(ctx, time.Time{}) // what stays is emptied instead
+		_ = s.dropRetired(ctx, until) // what stays is emptied
 		tables := s.dirtyTables()
 		if len(tables) == 0 {
 			return nil
@@ -154,7 +155,7 @@ func (s *Session) leaveClean(ctx context.Context) {
 	if s.roaming() || s.conn.IsClosed() || len(s.dirtyTables()) == 0 {
 		return
 	}
-	if !s.housekeep(ctx, s.scrubIdle) {
+	if !s.housekeep(ctx, func(ctx context.Context) error { return s.scrubIdle(ctx, time.Time{}) }) {
 		discard(ctx, s.conn)
 		s.bury(CauseClosed, errors.New("its tables could not be emptied"))
 	}

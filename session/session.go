@@ -162,19 +162,25 @@ func (s *Session) start(ctx context.Context) error {
 		},
 	}}})
 	if err == nil {
-		err = s.sizeBuffers(ctx)
+		err = s.sizeBuffers(ctx, setBuffers)
 	}
 	s.started = err == nil
 	return err
 }
 
+const (
+	setBuffers = "SELECT set_config('temp_buffers', $1, false)"
+	// restoreBuffers makes good a rollback or a RESET, and gives way to a SET of the user's.
+	restoreBuffers = setBuffers + " FROM pg_settings WHERE name = 'temp_buffers' AND source <> 'session'"
+)
+
 // sizeBuffers sets temp_buffers, which the server reads as it first uses a temp table.
-func (s *Session) sizeBuffers(ctx context.Context) error {
+func (s *Session) sizeBuffers(ctx context.Context, sql string) error {
 	size := s.config.Load().TempBuffers
 	if size == "" || s.roaming() {
 		return nil
 	}
-	return s.ask(ctx, "SELECT set_config('temp_buffers', $1, false)", texts(size), nil)
+	return s.ask(ctx, sql, texts(size), nil)
 }
 
 // AnyTx returns a pgx transaction that was never begun and is never ended, for the

@@ -24,10 +24,10 @@ type target struct {
 	keyValues   string // the key as the table will store and compare it
 	update      []string
 	overriding  bool
-	hasXmax     bool   // partitioned tables and views return no system columns, and not every role may read them
-	predicate   string // of the key's index, if that is partial
-	covered     string // the predicate, as a test of an input row
-	nullsRepeat bool   // the index is NULLS NOT DISTINCT
+	hasXmax     bool     // partitioned tables and views return no system columns, and not every role may read them
+	predicate   string   // of the key's index, if that is partial
+	conditions  []string // those of its conditions that an input row can answer
+	nullsRepeat bool     // the index is NULLS NOT DISTINCT
 	// check fails if anything that the above rests on has changed, and locks the
 	// table so that nothing can before the transaction ends.
 	check string
@@ -46,18 +46,12 @@ type targetColumn struct {
 	generated, identity, primary bool
 	modifier                     int32
 	collation                    string // only if it can take different strings for equal
-	omitted                      string // the expression for its value in a row that leaves it out
 }
-
-// omittedSQL gives targetColumn.omitted for a row of pg_attribute.
-const omittedSQL = `format('CAST(%s AS %s)', coalesce(
-  (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum),
-  (SELECT pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE oid = atttypid), 'NULL'), format_type(atttypid, atttypmod))`
 
 const targetSQL = `SELECT a.attname, a.atttypid, a.attgenerated <> '', a.attidentity = 'a', a.attnum = ANY (k.conkey),
   c.oid, c.relkind = 'r' AND has_table_privilege(c.oid, 'SELECT'),
   a.atttypmod, (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
-  ` + omittedSQL + `, format('%s.%I', c.relnamespace::regnamespace, c.relname)
+  format('%s.%I', c.relnamespace::regnamespace, c.relname)
 FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
 WHERE c.oid = to_regclass($1) ORDER BY a.attnum`
@@ -74,9 +68,9 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 	var rowType string
 	err := s.ask(ctx, targetSQL, texts(tg.name), func(v [][]byte) {
 		columns = append(columns, targetColumn{
-			string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4]), int32(integer(v[7])), string(v[8]), string(v[9]),
+			string(v[0]), uint32(integer(v[1])), boolean(v[2]), boolean(v[3]), boolean(v[4]), int32(integer(v[7])), string(v[8]),
 		})
-		tg.hasXmax, rowType = boolean(v[6]), string(v[10])
+		tg.hasXmax, rowType = boolean(v[6]), string(v[9])
 		unchanged = []string{fmt.Sprintf("%s::regclass = '%s'::oid", literal(tg.name), v[5])}
 	})
 	if err != nil {
@@ -101,8 +95,11 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 		// A key cannot change and keep its index. Of one that is gone, this is NULL.
 		unchanged = append(unchanged, "pg_index_has_property('"+index+"', 'index_scan')")
 	}
-	for _, c := range s.cover(tg, columns) {
-		unchanged = append(unchanged, tg.attribute(c.name, omittedSQL+" = "+literal(c.omitted)))
+	tg.conditions = sqltext.Conditions(tg.predicate, s.backslashes(), func(name string) bool {
+		return columnIndex(columns, name) >= 0 && !slices.Contains(tg.columns, name)
+	})
+	if tg.hasXmax {
+		unchanged = append(unchanged, "has_table_privilege("+literal(tg.name)+"::regclass, 'SELECT')") // the role may change
 	}
 	for _, name := range computed {
 		unchanged = append(unchanged, tg.attribute(name, "attgenerated <> '' OR attidentity = 'a'"))
@@ -163,21 +160,6 @@ func (s *Session) findIndex(ctx context.Context, tg *target) (oid string, err er
 		}
 	})
 	return oid, err
-}
-
-// cover turns the predicate into a test of an input row. It returns the columns that the
-// input lacks, for which it has put in what the table would.
-func (s *Session) cover(tg *target, columns []targetColumn) (supplied []targetColumn) {
-	tg.covered = tg.predicate
-	for _, generated := range []bool{true, false} { // a generated column may bring in others
-		for _, c := range columns {
-			if c.generated == generated && !slices.Contains(tg.columns, c.name) && sqltext.Mentions(tg.covered, c.name, s.backslashes()) {
-				tg.covered = "(SELECT " + tg.covered + " FROM (SELECT " + c.omitted + " AS " + quote(c.name) + ") omitted)"
-				supplied = append(supplied, c)
-			}
-		}
-	}
-	return supplied
 }
 
 // attribute returns a test of a column's row in pg_attribute.

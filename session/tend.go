@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/gopgtemp/go-pgtemp/pool"
@@ -66,10 +65,11 @@ func (s *Session) tend(ctx context.Context) {
 		c.next = now.Add(maxAge)
 	}
 	until := spare(ctx)
-	done := s.housekeep(ctx, func(ctx context.Context) error {
-		err := s.dropRetired(ctx, until)
+	var err error
+	s.housekeep(ctx, func(ctx context.Context) error {
+		err = s.dropRetired(ctx, until)
 		if s.emptyOwed.Swap(false) && s.status() == idle {
-			err = errors.Join(err, s.scrubIdle(ctx))
+			err = errors.Join(err, s.scrubIdle(ctx, until))
 		}
 		if c.sweepOwed {
 			c.sweepOwed = s.status() != idle
@@ -77,7 +77,8 @@ func (s *Session) tend(ctx context.Context) {
 		}
 		return err
 	})
-	if c.stuck = !done || slices.ContainsFunc(s.pool.Tables(pool.Retired), pinned); c.stuck {
+	// A pinned table has a wait of its own, and need not hold up the others.
+	if c.stuck = err != nil && !errors.Is(err, errPinned); c.stuck {
 		c.next = now.Add(retryAfter)
 	}
 }
@@ -96,7 +97,7 @@ func (s *Session) beforeBegin(ctx context.Context) {
 			if err != nil {
 				return err
 			}
-			return s.renew(ctx, t, createSQL(t)...)
+			return s.renew(ctx, t, steps(createSQL(t)...)...)
 		})
 	}
 	if c.resetOwed {
@@ -109,7 +110,7 @@ func (s *Session) resetBloated(ctx context.Context) error {
 	err := s.survey(ctx, s.pool.Tables(pool.Idle))
 	for _, t := range s.pool.Tables(pool.Idle) {
 		if r := &t.Data; err == nil && r.present && r.pages > r.budget {
-			if err = s.renew(ctx, t, truncate(t).sql); err == nil {
+			if err = s.renew(ctx, t, truncate(t)); err == nil {
 				s.emit(Event{Kind: EventReset, Table: t.Name()})
 			}
 		}
@@ -118,8 +119,8 @@ func (s *Session) resetBloated(ctx context.Context) error {
 }
 
 // renew creates or truncates an idle table, outside a transaction.
-func (s *Session) renew(ctx context.Context, t *table, statements ...string) error {
-	if err := s.fly(ctx, flight{guard: steps(append(statements, asyncCommit)...)}); err != nil {
+func (s *Session) renew(ctx context.Context, t *table, ddl ...step) error {
+	if err := s.fly(ctx, flight{guard: append(ddl, step{sql: asyncCommit})}); err != nil {
 		t.Data.doubted = true
 		return err
 	}

@@ -196,8 +196,8 @@ func (tg *target) statement(source string, careful bool) string {
 	if tg.nullsRepeat {
 		whole = "num_nulls(" + key + ") >= 0"
 	}
-	if tg.covered != "" {
-		whole += " AND (" + tg.covered + ") IS TRUE" // and so are those of rows that a partial index leaves out
+	for _, condition := range tg.conditions {
+		whole += " AND (" + condition + ") IS TRUE" // and so are those of rows that a partial index leaves out
 	}
 	with, from, repeated := "WITH input AS ("+source+")", columns+" FROM input ORDER BY "+key, "NULL"
 	switch {
@@ -216,7 +216,7 @@ func (tg *target) statement(source string, careful bool) string {
 		insert += " OVERRIDING SYSTEM VALUE"
 	}
 	action, isNew := tg.onConflict()
-	if isNew == unflagged {
+	if len(tg.update) > 0 && !tg.hasXmax {
 		from = "* FROM (SELECT " + from + " OFFSET 0) sorted WHERE " + setFlag("")
 	}
 	if tg.predicate != "" {

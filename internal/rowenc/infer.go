@@ -59,8 +59,9 @@ func inferValuer(t reflect.Type, list bool) (name string, known bool) {
 	sample := reflect.New(t)
 	v := valueOf(sample)
 	text := fmt.Sprintf("%s", v)
+	_, marshalled := v.([]byte) // as a string, {} may be an array literal
 	switch kind := t.Kind(); {
-	case basicTypes[kind] == "" && (text == "null" || text == "[]" || strings.HasPrefix(text, `{"`) || text == "{}" && !list):
+	case basicTypes[kind] == "" && (text == "null" || text == "[]" || strings.HasPrefix(text, `{"`) || text == "{}" && marshalled && !list):
 		return "jsonb", true
 	case v != nil && kind != reflect.Map && (!list || !strings.HasPrefix(text, "{")): // but for an array literal
 		return registered(reflect.TypeOf(v)), true

@@ -58,14 +58,3 @@ func startsAlias(t token) bool {
 	}
 	return t.isIdentifier()
 }
-
-// Mentions reports whether sql has an identifier that spells name.
-func Mentions(sql, name string, backslashes bool) bool {
-	l := lexer{src: sql, backslashes: backslashes}
-	for t := l.next(); t.kind != endOfText; t = l.next() {
-		if t.isIdentifier() && t.identifier() == name {
-			return true
-		}
-	}
-	return false
-}

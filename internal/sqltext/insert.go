@@ -11,8 +11,7 @@ func InsertResult(query, table string, backslashes bool) string {
 	return with + " pgtemp_result AS (" + query + ") INSERT INTO " + table + " TABLE pgtemp_result"
 }
 
-// withEnd returns where the query's WITH clause ends. It is zero if there is none, or
-// if SEARCH or CYCLE hides the end.
+// withEnd returns where the query's WITH clause ends, or zero if it has none.
 func withEnd(query string, backslashes bool) int {
 	l := lexer{src: query, backslashes: backslashes}
 	prev := l.next()
@@ -22,9 +21,16 @@ func withEnd(query string, backslashes bool) int {
 	depth := 0
 	for t := l.next(); t.kind != endOfText; prev, t = t, l.next() {
 		closed := depth == 0 && prev.is(")") // a CTE's body, or its list of columns
+		// Each of these clauses ends with a keyword and a column's name.
+		for _, clause := range [][2]string{{"search", "set"}, {"cycle", "using"}} {
+			if closed && t.is(clause[0]) {
+				for t.kind != endOfText && !t.is(clause[1]) {
+					t = l.next()
+				}
+				prev, t = l.next(), l.next()
+			}
+		}
 		switch {
-		case closed && (t.is("search") || t.is("cycle")):
-			return 0
 		case closed && !t.is(",") && !t.is("as"):
 			return prev.end()
 		case t.is("("):
