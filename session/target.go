@@ -28,8 +28,9 @@ type target struct {
 	predicate   string   // of the key's index, if that is partial
 	conditions  []string // those of its conditions that an input row can answer
 	nullsRepeat bool     // the index is NULLS NOT DISTINCT
-	// check fails if anything that the above rests on has changed, and locks the
-	// table so that nothing can before the transaction ends.
+	// current is true, or fails if anything that the above rests on has changed.
+	current string
+	// check is that as a statement. It locks the table, so that nothing can change before the transaction ends.
 	check string
 	sql   [2]string // the upsert from arrays, by whether it looks for repeated keys
 }
@@ -133,8 +134,9 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 		bases[i] = declared[i].base
 	}
 	// Going by the row type takes no right to read the columns.
-	tg.check = "SELECT " + sameTypes(prefixAll("(NULL::"+rowType+").", tg.columns), declared) + ", " +
-		targetUnchanged.sql(strings.Join(unchanged, " AND ")) + " FROM (SELECT) one LEFT JOIN " + tg.name + " t ON false"
+	tg.current = sameTypes(prefixAll("(NULL::"+rowType+").", tg.columns), declared) + " AND " +
+		targetUnchanged.sql(strings.Join(unchanged, " AND ")) + " = 0"
+	tg.check = "SELECT " + tg.current + " FROM (SELECT) one LEFT JOIN " + tg.name + " t ON false"
 	if spec.Repeats != RefuseRepeats {
 		fields, bases = append(fields, rowenc.Ordinal(ordinalColumn)), append(bases, ordinalType)
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
+	"strconv"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -36,14 +36,17 @@ type UpsertSpec struct {
 }
 
 func (sp *UpsertSpec) signature() string {
-	var b strings.Builder
+	b := append(make([]byte, 0, 64), byte(sp.Repeats))
+	for _, flag := range []bool{sp.SkipConflicts, sp.SkipUnchanged, sp.Columns == nil, sp.Update == nil} {
+		b = strconv.AppendBool(b, flag)
+	}
 	for _, names := range [][]string{sp.Table, sp.Key, sp.Columns, sp.Update} {
 		for _, name := range names {
-			b.WriteString(name + "\x00")
+			b = append(append(b, name...), 0)
 		}
-		b.WriteByte(0)
+		b = append(b, 0)
 	}
-	return fmt.Sprint(b.String(), sp.SkipConflicts, sp.SkipUnchanged, sp.Repeats, sp.Columns == nil, sp.Update == nil)
+	return string(b)
 }
 
 // UpsertResult counts what became of the input. The three add up to its length.
@@ -176,7 +179,11 @@ func (u *upsert) write(ctx context.Context, rows int, build func(careful bool) s
 			u.result = UpsertResult{int64(inserted), int64(written - inserted), int64(rows - written)}
 			repeated = append(repeated, v[2]...)
 		}
-		err := u.fly(ctx, flight{guard: []step{{sql: u.check, hot: true}}, body: []step{st}})
+		f := flight{body: []step{st}}
+		if u.status() != idle {
+			f.guard = []step{{sql: u.check, hot: true}} // the statement's own check would abort the transaction
+		}
+		err := u.fly(ctx, f)
 		switch {
 		case err == nil && repeated != nil:
 			return fmt.Errorf("%w: (%s) = %s; pass FirstWins or LastWins to choose a row", ErrRepeatedKey, quoteAll(u.key), repeated)
@@ -223,7 +230,7 @@ func (tg *target) statement(source string, careful bool) string {
 		action = "WHERE " + tg.predicate + " " + action
 	}
 	return with + ", written AS (" + insert + " SELECT " + from + " ON CONFLICT (" + quoteAll(tg.key) + ") " + action + " RETURNING " + isNew +
-		" AS new) SELECT count(*), count(*) FILTER (WHERE new), " + repeated + " FROM written"
+		" AS new) SELECT count(*), count(*) FILTER (WHERE new), " + repeated + " FROM written WHERE " + tg.current
 }
 
 // Without xmax to go by, a setting tells updates from inserts. It is cleared as each row
