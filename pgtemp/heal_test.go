@@ -371,6 +371,32 @@ func TestHiddenAlterationsRetireTheTable(t *testing.T) {
 	}
 }
 
+func TestHiddenChangeOfColumnsCostsATransactionNoError(t *testing.T) {
+	conn := connect(t)
+	exec(t, conn, "CREATE DOMAIN amount AS int NOT NULL")
+	cycle := func() string {
+		tx := begin(t, conn)
+		table := loadRows(t, tx, []struct {
+			ID    int64
+			Note  string
+			Stock int32
+		}{{1, "a", 2}}, pgtemp.Type("stock", "amount"))
+		holds(t, tx, table, 1)
+		table.Release()
+		require.NoError(t, tx.Commit(ctx))
+		return table.Name()
+	}
+	for _, change := range []string{
+		"ALTER id TYPE int4", "ALTER id TYPE int8[] USING ARRAY[id]", "ALTER note TYPE varchar", "ALTER stock TYPE int",
+		"DROP note", "ADD extra int", "RENAME note TO other", "DROP id, ADD id int8",
+	} {
+		name := cycle()
+		require.Equal(t, name, cycle(), "an unchanged table is kept")
+		behindOurBack(t, conn, "ALTER TABLE "+name+" "+change)
+		require.NotEqual(t, name, cycle(), change)
+	}
+}
+
 func TestDroppingARetiredTableSparesItsHeirs(t *testing.T) {
 	conn := connect(t)
 	table := load(t, conn, 1)

@@ -300,3 +300,41 @@ func TestTempBuffersAreSetBeforeFirstUse(t *testing.T) {
 	_, err := pgtemp.Connect(ctx, url, pgtemp.TempBuffers("plenty"))
 	require.ErrorContains(t, err, "temp_buffers")
 }
+
+// Some of a backend's caches never drop an entry, such as the one for a table's row type.
+func TestDroppedTablesDoNotFillTheBackendsCaches(t *testing.T) {
+	server := pgtest.Own(pgtest.NewServer("fsync=off"))(t) // only a superuser may look
+	for name, lease := range map[string]func(conn *pgtemp.Conn, column string) (*pgtemp.Table, error){
+		"arrays": func(conn *pgtemp.Conn, column string) (*pgtemp.Table, error) {
+			return pgtemp.Load(ctx, conn, []int64{1}, pgtemp.As(column))
+		},
+		"COPY": func(conn *pgtemp.Conn, column string) (*pgtemp.Table, error) {
+			return pgtemp.Load(ctx, conn, upTo(large), pgtemp.As(column))
+		},
+		"query": func(conn *pgtemp.Conn, column string) (*pgtemp.Table, error) {
+			return pgtemp.LoadQuery(ctx, conn, "SELECT 1::int8 AS "+column, nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			conn, made := connectTo(t, server.URL()), 0
+			memoryAfter := func(tables int) int {
+				for range tables {
+					made++
+					for range 2 { // cold, then warm
+						table, err := lease(conn, fmt.Sprint("c", made))
+						require.NoError(t, err)
+						require.NoError(t, pgtemp.Append(ctx, table, []int64{0}))
+						table.Release()
+					}
+					require.NoError(t, pgtemp.Purge(ctx, conn))
+				}
+				exec(t, conn, "DEALLOCATE ALL")
+				// Left out are temp_buffers, and the catalog cache, where any temp table leaves its lack of statistics.
+				return value[int](t, conn, `SELECT sum(used_bytes)::int8 FROM pg_backend_memory_contexts
+					WHERE name NOT IN ('LocalBufferContext', 'CacheMemoryContext')`)
+			}
+			before := memoryAfter(50)
+			require.Less(t, memoryAfter(200)-before, 50_000)
+		})
+	}
+}

@@ -82,11 +82,11 @@ func (s *Session) Append(ctx context.Context, l *Lease, rows *rowenc.Source) err
 	if err != nil {
 		return err
 	}
-	enc, name := lay.forArrays, qualified(t.Name())
+	enc := lay.forArrays
 	if rows.Len > small.rows {
 		enc = lay.forCopy
 	}
-	check := step{sql: "SELECT " + regclass(t.Name()) + ", " + sameTypes(lay.columns("(NULL::"+name+")."), lay.types)}
+	check := step{sql: "SELECT " + regclass(t.Name()) + ", " + hasColumns(t, lay, lay.columns(""))}
 	before := int(l.Data.rows.Load())
 	doubles := func(n int) bool { return before+n >= 2*max(t.Data.statRows, fewRows) }
 

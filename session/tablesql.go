@@ -150,7 +150,7 @@ func (s *Session) sqlFor(t *table, lay *layout) *tableSQL {
 		r.seat = s.seats.take()
 	}
 	name := qualified(t.Name())
-	check := sameTypes(lay.columns("(NULL::"+name+")."), lay.types) + " AND " + sameTypes("(NULL::"+name+").*", lay.types)
+	check := hasColumns(t, lay, "*")
 	if lay.typeCheck != "" {
 		check += " AND " + lay.typeCheck + " = 0"
 	}
@@ -165,6 +165,20 @@ func (s *Session) sqlFor(t *table, lay *layout) *tableSQL {
 		insert:    insertSQL(t, lay, lay.forArrays),
 	}
 	return &r.sql
+}
+
+// hasColumns returns an expression that raises an error unless a select list over the
+// table gives the layout's columns. It looks at a blank row, because the simpler NULL::t_N
+// would stay in the backend's type cache for good, and before PostgreSQL 18 slow all its DDL.
+func hasColumns(t *table, lay *layout, selectList string) string {
+	nulls := list(lay.types, func(_ int, t *colType) string {
+		if t.domain {
+			return t.null() // beside an untyped NULL, a domain becomes its base
+		}
+		return "NULL"
+	})
+	return "EXISTS (SELECT FROM (SELECT " + selectList + " FROM ONLY " + qualified(t.Name()) + " WHERE false UNION ALL SELECT " + nulls +
+		") blank WHERE " + sameTypes(lay.columns("blank."), lay.types) + " AND " + sameTypes("blank.*", lay.types) + ")"
 }
 
 func insertSQL(t *table, lay *layout, enc *rowenc.Encoder) string {
