@@ -322,7 +322,7 @@ func TestManyGoroutinesShareAFewConnections(t *testing.T) {
 							cancel()
 						case 2:
 							go cancel()
-							_, err = tx.Exec(ctx, "SELECT pg_sleep(10)")
+							_, err = tx.Exec(ctx, "SELECT pg_sleep(2)")
 						}
 						return err
 					})
