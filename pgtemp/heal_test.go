@@ -373,7 +373,7 @@ func TestHiddenAlterationsRetireTheTable(t *testing.T) {
 
 func TestHiddenChangeOfColumnsCostsATransactionNoError(t *testing.T) {
 	conn := connect(t)
-	exec(t, conn, "CREATE DOMAIN amount AS int NOT NULL")
+	exec(t, conn, "CREATE DOMAIN amount AS int NOT NULL; CREATE DOMAIN serial_number AS int8")
 	cycle := func() string {
 		tx := begin(t, conn)
 		table := loadRows(t, tx, []struct {
@@ -387,8 +387,9 @@ func TestHiddenChangeOfColumnsCostsATransactionNoError(t *testing.T) {
 		return table.Name()
 	}
 	for _, change := range []string{
-		"ALTER id TYPE int4", "ALTER id TYPE int8[] USING ARRAY[id]", "ALTER note TYPE varchar", "ALTER stock TYPE int",
+		"ALTER id TYPE int4", "ALTER id TYPE int8[] USING ARRAY[id]", "ALTER note TYPE varchar", "ALTER stock TYPE int", "ALTER id TYPE serial_number",
 		"DROP note", "ADD extra int", "RENAME note TO other", "DROP id, ADD id int8",
+		"DROP id, DROP note, ADD note text, ADD id int8",
 	} {
 		name := cycle()
 		require.Equal(t, name, cycle(), "an unchanged table is kept")

@@ -471,3 +471,14 @@ func TestLoadQueryTakesAnyWithClause(t *testing.T) {
 		table.Release()
 	}
 }
+
+func TestLoadQueryTakesTypesThatHaveNoArray(t *testing.T) {
+	conn := connect(t)
+	for range 3 {
+		table, err := pgtemp.LoadQuery(ctx, conn, "SELECT * FROM pg_index WHERE indrelid = 'pg_class'::regclass", nil)
+		require.NoError(t, err)
+		require.Equal(t, 3, value[int](t, conn, "SELECT count(*) FROM "+table.SQL()+" WHERE indpred IS NULL"))
+		table.Release()
+	}
+	require.EqualValues(t, 1, conn.Stats().Misses)
+}

@@ -86,7 +86,7 @@ func (s *Session) Append(ctx context.Context, l *Lease, rows *rowenc.Source) err
 	if rows.Len > small.rows {
 		enc = lay.forCopy
 	}
-	check := step{sql: "SELECT " + regclass(t.Name()) + ", " + hasColumns(t, lay, lay.columns(""))}
+	check := step{sql: "SELECT " + sameTypes(lay.columns("t."), lay.types) + fromBlank(qualified(t.Name()))}
 	before := int(l.Data.rows.Load())
 	doubles := func(n int) bool { return before+n >= 2*max(t.Data.statRows, fewRows) }
 

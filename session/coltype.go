@@ -33,6 +33,8 @@ type colType struct {
 	wire    rowenc.Wire
 	domain  bool
 	limited bool // it, or its elements, refuse values that are too long
+	// arrayless marks the few types of the catalog, such as pg_node_tree, that no array can hold.
+	arrayless bool
 }
 
 func (t *colType) builtin() bool { return t.oid < firstUserOID }
@@ -139,7 +141,8 @@ func builtinType(known *pgtype.Type) *colType {
 const typeSQL = `SELECT t.typtype, t.typbasetype, t.typtypmod, coalesce(e.oid, 0),
   CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN format_type(t.oid, $2)
   ELSE format('%s.%I%s', t.typnamespace::regnamespace, t.typname,
-    CASE WHEN $2 >= 0 THEN substring(format_type(t.oid, $2) FROM '([(][^(]*[)])([[][]])?$') END) END
+    CASE WHEN $2 >= 0 THEN substring(format_type(t.oid, $2) FROM '([(][^(]*[)])([[][]])?$') END) END,
+  t.typarray = 0 AND e.oid IS NULL
 FROM pg_type t LEFT JOIN pg_type e ON e.oid = t.typelem AND e.typarray = t.oid WHERE t.oid = $1`
 
 func (s *Session) lookUpType(ctx context.Context, key typeKey) (*colType, error) {
@@ -149,7 +152,7 @@ func (s *Session) lookUpType(ctx context.Context, key typeKey) (*colType, error)
 	t := &colType{oid: key.oid}
 	args := texts(strconv.FormatUint(uint64(key.oid), 10), strconv.Itoa(int(key.modifier)))
 	err := s.ask(ctx, typeSQL, args, func(v [][]byte) {
-		kind, t.name = string(v[0]), string(v[4])
+		kind, t.name, t.arrayless = string(v[0]), string(v[4]), boolean(v[5])
 		under, elem = typeKey{uint32(integer(v[1])), int32(integer(v[2]))}, uint32(integer(v[3]))
 	})
 	if err != nil {

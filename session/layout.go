@@ -143,6 +143,9 @@ func sameTypes(values string, types []*colType) string {
 	return "record_image_eq(ROW(" + values + "), ROW(" + list(types, func(_ int, t *colType) string { return t.null() }) + "))"
 }
 
+// fromBlank returns a FROM clause for one row of NULLs, called t, with a table's columns.
+func fromBlank(name string) string { return " FROM (SELECT) one LEFT JOIN " + name + " t ON false" }
+
 // withLayout calls use with the request's layout and, if that proves out of date,
 // once more with a new one. For a use that cannot be repeated, set fresh.
 func (s *Session) withLayout(ctx context.Context, req *Request, fresh bool, use func(*layout) error) error {

@@ -149,36 +149,39 @@ func (s *Session) sqlFor(t *table, lay *layout) *tableSQL {
 	if r.seat == 0 {
 		r.seat = s.seats.take()
 	}
-	name := qualified(t.Name())
-	check := hasColumns(t, lay, "*")
+	shape, deleteAll := withShape(t, lay), "DELETE FROM ONLY "+qualified(t.Name())
+	probe, checked := shape+"SELECT pg_relation_size("+regclass(t.Name())+")", shape+deleteAll
 	if lay.typeCheck != "" {
-		check += " AND " + lay.typeCheck + " = 0"
+		probe, checked = probe+", "+lay.typeCheck, checked+" WHERE "+lay.typeCheck+" = 0"
 	}
-	probe := "SELECT pg_relation_size(" + regclass(t.Name()) + "), " + check
 	r.sql = tableSQL{
 		layout:    lay,
 		probe:     probe,
 		witnessed: probe + ", " + r.seat.write("$1"),
 		recall:    "SELECT " + regclass(t.Name()) + ", " + r.seat.read(),
-		delete:    "DELETE FROM ONLY " + name,
-		checked:   "DELETE FROM ONLY " + name + " WHERE " + check,
+		delete:    deleteAll,
+		checked:   checked,
 		insert:    insertSQL(t, lay, lay.forArrays),
 	}
 	return &r.sql
 }
 
-// hasColumns returns an expression that raises an error unless a select list over the
-// table gives the layout's columns. It looks at a blank row, because the simpler NULL::t_N
-// would stay in the backend's type cache for good, and before PostgreSQL 18 slow all its DDL.
-func hasColumns(t *table, lay *layout, selectList string) string {
-	nulls := list(lay.types, func(_ int, t *colType) string {
-		if t.domain {
-			return t.null() // beside an untyped NULL, a domain becomes its base
+// withShape returns a WITH clause that parses only if the table has the layout's types,
+// both by name and by place. Nothing reads it, so it is never planned or run. The plainer
+// test of NULL::t_N would stay in the backend's type cache for good, and before
+// PostgreSQL 18 would slow all its DDL.
+func withShape(t *table, lay *layout) string {
+	// array_eq takes no two different types. coalesce tells an array from its element.
+	same := []string{"true"}
+	values := list(lay.types, func(i int, typ *colType) string {
+		column := quote(lay.fields[i].Column)
+		if !typ.arrayless {
+			same = append(same, "array_eq(ARRAY["+column+"], ARRAY["+typ.null()+"])")
 		}
-		return "NULL"
+		return "coalesce(" + column + ", " + typ.null() + ")"
 	})
-	return "EXISTS (SELECT FROM (SELECT " + selectList + " FROM ONLY " + qualified(t.Name()) + " WHERE false UNION ALL SELECT " + nulls +
-		") blank WHERE " + sameTypes(lay.columns("blank."), lay.types) + " AND " + sameTypes("blank.*", lay.types) + ")"
+	from, where := " FROM "+qualified(t.Name()), " WHERE "+strings.Join(same, " AND ")
+	return "WITH shape AS (SELECT " + values + from + where + " UNION ALL SELECT *" + from + " placed(" + lay.columns("") + ")" + where + ") "
 }
 
 func insertSQL(t *table, lay *layout, enc *rowenc.Encoder) string {

@@ -136,7 +136,7 @@ func (s *Session) describeTarget(ctx context.Context, spec *UpsertSpec, rec *row
 	// Going by the row type takes no right to read the columns.
 	tg.current = sameTypes(prefixAll("(NULL::"+rowType+").", tg.columns), declared) + " AND " +
 		targetUnchanged.sql(strings.Join(unchanged, " AND ")) + " = 0"
-	tg.check = "SELECT " + tg.current + " FROM (SELECT) one LEFT JOIN " + tg.name + " t ON false"
+	tg.check = "SELECT " + tg.current + fromBlank(tg.name)
 	if spec.Repeats != RefuseRepeats {
 		fields, bases = append(fields, rowenc.Ordinal(ordinalColumn)), append(bases, ordinalType)
 	}
