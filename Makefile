@@ -17,7 +17,7 @@ demo: ## run examples/quickstart
 	@go run ./internal/cmd/withdb go run ./examples/quickstart
 
 test: deps ## run every test, with the race detector
-	@set -e; for module in $(MODULES); do go -C $$module test -race -timeout 20m ./...; done
+	@set -e; for module in $(MODULES); do go -C $$module test -race -count 1 -timeout 20m ./...; done
 
 test-all: ## run the tests on PostgreSQL 14 to 18
 	@set -e; for version in $$(seq $(OLDEST) $(NEWEST)); do $(MAKE) test-version VERSION=$$version; done
