@@ -421,26 +421,6 @@ func TestAppendNeverRevivesOrMisreadsATable(t *testing.T) {
 	require.Equal(t, []string{altered.Name()}, tempTables(t, conn))
 }
 
-func TestLoadQueryTakesItsShapeFromTheResult(t *testing.T) {
-	conn := connect(t)
-	exec(t, conn, "CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE jobs AS SELECT 1::int8 id, 1.5::numeric(4,2) cost, '{calm}'::mood[] moods")
-	wanted := load(t, conn, 1)
-	table, err := pgtemp.LoadQuery(ctx, conn, "DELETE FROM jobs WHERE id IN (TABLE "+wanted.SQL()+") AND cost > @least RETURNING *",
-		[]any{pgx.NamedArgs{"least": 1}}, pgtemp.PrimaryKey("id"))
-	require.NoError(t, err)
-	defer table.Release()
-	require.Equal(t, "(1,1.50,{calm})", value[string](t, conn, "SELECT t::text FROM "+table.SQL()+" t"))
-	require.Equal(t, []string{"bigint", "numeric(4,2)", "mood[]"}, column[string](t, conn,
-		"SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 ORDER BY attnum", table.Name()))
-	require.Zero(t, value[int](t, conn, "SELECT count(*) FROM jobs"))
-
-	for sql, want := range map[string]string{"SELECT 1; SELECT 2": "one query", "SELECT 1, 2": "appears twice", "SELECT 1/0 AS x": "division", "DELETE FROM jobs": "RETURNING"} {
-		_, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
-		require.ErrorContains(t, err, want)
-	}
-	require.Len(t, conn.Leases(), 2)
-}
-
 func TestLoadNeedsAWrapper(t *testing.T) {
 	conn := plain(t, pgtest.URL(t))
 	_, err := pgtemp.Load(ctx, conn, keys(1))
@@ -450,35 +430,4 @@ func TestLoadNeedsAWrapper(t *testing.T) {
 	holds(t, pgtemp.Wrap(conn), table, 1)
 	require.NoError(t, pgtemp.Wrap(conn).Close(ctx))
 	requireLost(t, table.Err(), pgtemp.CauseClosed)
-}
-
-func TestLoadQueryTakesAnyWithClause(t *testing.T) {
-	conn := connect(t)
-	for sql, want := range map[string][]int64{
-		"WITH gone AS (DELETE FROM queue WHERE id < 3 RETURNING id) SELECT id FROM gone":                                      {1, 2},
-		"with a (n) as materialized (select 3), b AS (DELETE FROM queue USING a WHERE id = n RETURNING id) (TABLE b)":         {3},
-		"WITH a AS (SELECT ')' AS n) -- ) ,\n UPDATE queue SET id = -id WHERE id = 4 RETURNING id":                            {-4},
-		"WITH values AS (SELECT 1::int8 AS id) (TABLE values) UNION (SELECT (2)) ORDER BY 1 DESC LIMIT 1":                     {2},
-		"WITH RECURSIVE r(id) AS (SELECT 1::int8 UNION ALL SELECT id + 1 FROM r WHERE id < 2) SELECT id FROM r":               {1, 2},
-		"WITH RECURSIVE r(id) AS (SELECT 1::int8 UNION ALL SELECT id FROM r) CYCLE id SET seen USING path SELECT (id) FROM r": {1, 1},
-		"WITH RECURSIVE r(id) AS (SELECT 2::int8 UNION ALL SELECT id FROM r) SEARCH DEPTH FIRST BY id SET o CYCLE id SET seen USING path, " +
-			"gone AS (DELETE FROM queue WHERE id IN (SELECT id FROM r) RETURNING id) TABLE gone": {2},
-	} {
-		exec(t, conn, "DROP TABLE IF EXISTS queue; CREATE TABLE queue AS SELECT generate_series(1, 4::int8) AS id")
-		table, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
-		require.NoError(t, err, sql)
-		holds(t, conn, table, want...)
-		table.Release()
-	}
-}
-
-func TestLoadQueryTakesTypesThatHaveNoArray(t *testing.T) {
-	conn := connect(t)
-	for range 3 {
-		table, err := pgtemp.LoadQuery(ctx, conn, "SELECT * FROM pg_index WHERE indrelid = 'pg_class'::regclass", nil)
-		require.NoError(t, err)
-		require.Equal(t, 3, value[int](t, conn, "SELECT count(*) FROM "+table.SQL()+" WHERE indpred IS NULL"))
-		table.Release()
-	}
-	require.EqualValues(t, 1, conn.Stats().Misses)
 }

@@ -40,8 +40,8 @@ func LoadFrom(ctx context.Context, db DB, columns []Column, rows pgx.CopyFromSou
 
 // LoadQuery leases a table that holds the result of a query, and has its columns. The
 // rows never leave the server. The query may name other leases, and may be an INSERT,
-// UPDATE or DELETE with RETURNING, or have those in its WITH clause. The columns take
-// their types' default collations. To change a type, cast in the query.
+// UPDATE or DELETE with RETURNING, or have those in its WITH clause. The columns keep
+// the result's collations. To change a type, cast in the query.
 func LoadQuery(ctx context.Context, db DB, sql string, args []any, opts ...Option) (*Table, error) {
 	return load(ctx, db, newRequest(rowenc.Source{}, caller(db), opts),
 		func(s *session.Session, ctx context.Context, req *session.Request) (*session.Lease, error) {

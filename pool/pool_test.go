@@ -39,6 +39,8 @@ func TestEveryPartOfAShapeChangesItsName(t *testing.T) {
 		func(s *pool.Shape) { s.Columns[0].Name = "b" },
 		func(s *pool.Shape) { s.Columns[0].Type = "int4" },
 		func(s *pool.Shape) { s.Columns[0].OID++ },
+		func(s *pool.Shape) { s.Columns[0].Collation.Name = "ucs_basic" },
+		func(s *pool.Shape) { s.Columns[0].Collation.OID++ },
 		func(s *pool.Shape) { s.Key = []string{"a"} },
 		func(s *pool.Shape) { s.Indexes = [][]string{{"a"}} },
 		func(s *pool.Shape) { s.Class++ },

@@ -25,6 +25,15 @@ type Column struct {
 	// Type is the SQL name of the resolved type, with schema and modifier.
 	Type string
 	// OID tells a type from a later one of the same name.
+	OID       uint32
+	Collation Collation
+}
+
+// Collation is how a column's text compares.
+type Collation struct {
+	// Name is the SQL name, with schema. It is empty for the type's own collation.
+	Name string
+	// OID tells a collation from a later one of the same name.
 	OID uint32
 }
 
@@ -96,7 +105,7 @@ func (s *Shape) Fingerprint() uint64 {
 	}
 	b := fmt.Appendf(nil, "%q %d %q %q", s.Name, s.Class, s.Key, s.Indexes)
 	for _, c := range s.Columns {
-		b = fmt.Appendf(b, " %q %q %d", c.Name, c.Type, c.OID)
+		b = fmt.Appendf(b, " %q %q %d %q %d", c.Name, c.Type, c.OID, c.Collation.Name, c.Collation.OID)
 	}
 	sum := sha256.Sum256(b)
 	s.fingerprint.Store(binary.BigEndian.Uint64(sum[:]))

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+	"github.com/gopgtemp/go-pgtemp/pool"
 )
 
 const (
@@ -35,6 +36,7 @@ type colType struct {
 	limited bool // it, or its elements, refuse values that are too long
 	// arrayless marks the few types of the catalog, such as pg_node_tree, that no array can hold.
 	arrayless bool
+	collation pool.Collation // zero if the type takes none
 }
 
 func (t *colType) builtin() bool { return t.oid < firstUserOID }
@@ -130,7 +132,7 @@ func (s *Session) typeOf(ctx context.Context, oid uint32, modifier int32) (t *co
 
 func builtinType(known *pgtype.Type) *colType {
 	t := &colType{oid: known.OID, name: pgx.Identifier{"pg_catalog", known.Name}.Sanitize()}
-	t.base = t
+	t.base, t.collation.OID = t, builtinCollation(known.OID)
 	t.wire = rowenc.Wire{OID: known.OID, Binary: known.Codec.FormatSupported(pgtype.BinaryFormatCode)}
 	if array, ok := builtins.TypeForName("_" + known.Name); ok {
 		t.wire.ArrayOID = array.OID
@@ -142,7 +144,7 @@ const typeSQL = `SELECT t.typtype, t.typbasetype, t.typtypmod, coalesce(e.oid, 0
   CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN format_type(t.oid, $2)
   ELSE format('%s.%I%s', t.typnamespace::regnamespace, t.typname,
     CASE WHEN $2 >= 0 THEN substring(format_type(t.oid, $2) FROM '([(][^(]*[)])([[][]])?$') END) END,
-  t.typarray = 0 AND e.oid IS NULL
+  t.typarray = 0 AND e.oid IS NULL, t.typcollation
 FROM pg_type t LEFT JOIN pg_type e ON e.oid = t.typelem AND e.typarray = t.oid WHERE t.oid = $1`
 
 func (s *Session) lookUpType(ctx context.Context, key typeKey) (*colType, error) {
@@ -153,6 +155,7 @@ func (s *Session) lookUpType(ctx context.Context, key typeKey) (*colType, error)
 	args := texts(strconv.FormatUint(uint64(key.oid), 10), strconv.Itoa(int(key.modifier)))
 	err := s.ask(ctx, typeSQL, args, func(v [][]byte) {
 		kind, t.name, t.arrayless = string(v[0]), string(v[4]), boolean(v[5])
+		t.collation.OID = uint32(integer(v[6]))
 		under, elem = typeKey{uint32(integer(v[1])), int32(integer(v[2]))}, uint32(integer(v[3]))
 	})
 	if err != nil {

@@ -111,7 +111,7 @@ func (lay *layout) shape(class pool.Class) *pool.Shape {
 	if lay.shapes[class] == nil {
 		shape := &pool.Shape{Key: lay.spec.Key, Indexes: lay.spec.Indexes, Class: class, Name: lay.spec.Name}
 		for i, t := range lay.types {
-			shape.Columns = append(shape.Columns, pool.Column{Name: lay.fields[i].Column, Type: t.name, OID: t.oid})
+			shape.Columns = append(shape.Columns, pool.Column{Name: lay.fields[i].Column, Type: t.name, OID: t.oid, Collation: t.collation})
 		}
 		lay.shapes[class] = shape
 	}

@@ -28,7 +28,10 @@ func (s *Session) LeaseQuery(ctx context.Context, req *Request, sql string, args
 			return nil, err
 		}
 	}
-	if req.layout, err = s.resultLayout(ctx, &req.Spec, sql); err != nil {
+	if mode != 0 {
+		args = append([]any{mode}, args...)
+	}
+	if req.layout, err = s.resultLayout(ctx, &req.Spec, sql, args); err != nil {
 		return nil, err
 	}
 
@@ -38,9 +41,6 @@ func (s *Session) LeaseQuery(ctx context.Context, req *Request, sql string, args
 		return nil, err
 	}
 	t := h.lease.Table()
-	if mode != 0 {
-		args = append([]any{mode}, args...)
-	}
 	tag, err := s.Exec(ctx, sqltext.InsertResult(sql, qualified(t.Name()), s.backslashes()), args...)
 	if err != nil {
 		return nil, h.explain(err)
@@ -57,7 +57,7 @@ func (s *Session) LeaseQuery(ctx context.Context, req *Request, sql string, args
 }
 
 // resultLayout describes a query without running it.
-func (s *Session) resultLayout(ctx context.Context, spec *Spec, sql string) (*layout, error) {
+func (s *Session) resultLayout(ctx context.Context, spec *Spec, sql string, args []any) (*layout, error) {
 	var st Statement
 	text, err := s.rewrite(ctx, &st, sql)
 	if err != nil {
@@ -78,13 +78,20 @@ func (s *Session) resultLayout(ctx context.Context, spec *Spec, sql string) (*la
 		err = validate(fields, spec)
 	}
 	types := make([]*colType, len(fields))
+	var collatable []resultColumn
 	for i := 0; err == nil && i < len(fields); i++ {
 		if f := description.Fields[i]; fields[i].Type == "" {
-			types[i], err = s.typeOf(ctx, f.DataTypeOID, f.TypeModifier)
+			if types[i], err = s.typeOf(ctx, f.DataTypeOID, f.TypeModifier); err == nil && types[i].collation.OID != 0 {
+				own := *types[i] // the cached type serves other columns too
+				types[i], collatable = &own, append(collatable, resultColumn{f.Name, &own.collation})
+			}
 		} else {
 			delete(s.types.bySpelling, fields[i].Type) // this layout asserts nothing
 			types[i], err = s.typeNamed(ctx, fields[i].Type)
 		}
+	}
+	if err == nil && len(collatable) > 0 {
+		err = s.deriveCollations(ctx, sql, args, collatable)
 	}
 	if err != nil {
 		return nil, err

@@ -59,7 +59,12 @@ const largeStatistics = 5
 
 func createSQL(t *table) []string {
 	shape, name := t.Shape(), qualified(t.Name())
-	definition := list(shape.Columns, func(_ int, c pool.Column) string { return quote(c.Name) + " " + c.Type })
+	definition := list(shape.Columns, func(_ int, c pool.Column) string {
+		if c.Collation.Name == "" {
+			return quote(c.Name) + " " + c.Type
+		}
+		return quote(c.Name) + " " + c.Type + " COLLATE " + c.Collation.Name
+	})
 	if len(shape.Key) > 0 {
 		definition += ", PRIMARY KEY (" + quoteAll(shape.Key) + ")"
 	}

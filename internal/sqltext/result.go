@@ -1,14 +1,24 @@
 package sqltext
 
-// InsertResult returns a statement that inserts the result of query into table. The
-// query becomes a CTE, so it may be a data change with RETURNING. Its own CTEs go beside
-// it, because PostgreSQL lets only those at the top level change data.
+// InsertResult returns a statement that inserts the result of query into table.
 func InsertResult(query, table string, backslashes bool) string {
+	return withResult(query, "", backslashes) + " INSERT INTO " + table + " TABLE pgtemp_result"
+}
+
+// SelectResult returns a statement that computes a select list from the result of query.
+// The top of its plan is a plain scan, whatever the query's own plan.
+func SelectResult(query, list string, backslashes bool) string {
+	return withResult(query, "MATERIALIZED ", backslashes) + " SELECT " + list + " FROM pgtemp_result"
+}
+
+// withResult makes the query a CTE, so it may be a data change with RETURNING. Its own CTEs
+// go beside it, because PostgreSQL lets only those at the top level change data.
+func withResult(query, materialized string, backslashes bool) string {
 	with := "WITH"
 	if end := withEnd(query, backslashes); end > 0 {
 		with, query = query[:end]+",", query[end:]
 	}
-	return with + " pgtemp_result AS (" + query + ") INSERT INTO " + table + " TABLE pgtemp_result"
+	return with + " pgtemp_result AS " + materialized + "(" + query + ")"
 }
 
 // withEnd returns where the query's WITH clause ends, or zero if it has none.
