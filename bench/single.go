@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"sync"
 	"time"
 
@@ -176,8 +177,9 @@ func PeakHeap(fn func() error) (uint64, error) {
 }
 
 // WAL returns the bytes of WAL for each cycle of a contender, over enough to include its resets.
+// The position is the whole server's, so the median pass leaves out checkpoints and autovacuum.
 func WAL(ctx context.Context, url string, contender Contender) (float64, error) {
-	const cycles = 5000
+	const cycles, passes = 5000, 5
 	conn, err := pgx.Connect(ctx, url)
 	if err != nil {
 		return 0, err
@@ -188,7 +190,7 @@ func WAL(ctx context.Context, url string, contender Contender) (float64, error) 
 		return 0, err
 	}
 	defer r.Close()
-	var position [2]float64
+	var position [1 + passes]float64
 	for i := range position { // the first pass warms up, and writes the full-page images
 		if _, _, err := r.Turn(ctx, 1, func(done int, _ time.Duration) bool { return done == cycles }); err != nil {
 			return 0, err
@@ -197,7 +199,12 @@ func WAL(ctx context.Context, url string, contender Contender) (float64, error) 
 			return 0, err
 		}
 	}
-	return (position[1] - position[0]) / cycles, nil
+	written := make([]float64, passes)
+	for i := range written {
+		written[i] = position[i+1] - position[i]
+	}
+	slices.Sort(written)
+	return written[passes/2] / cycles, nil
 }
 
 // HandOut returns a function that takes and returns a lease in a pool of n idle tables,
