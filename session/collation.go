@@ -27,20 +27,26 @@ func builtinCollation(oid uint32) uint32 {
 	return 0
 }
 
-// resultColumn is a column of a query's result, with its type's collation.
-type resultColumn struct {
-	name      string
-	collation *pool.Collation
-}
+// collationNameSQL names a pg_collation row so that it means the same under any search path.
+const collationNameSQL = `format('%s.%I', collnamespace::regnamespace, collname)`
 
-const collationSQL = `SELECT format('%s.%I', collnamespace::regnamespace, collname), oid FROM pg_collation WHERE oid = $1::regcollation`
+const collationSQL = "SELECT " + collationNameSQL + ", oid FROM pg_collation WHERE oid = $1::regcollation"
 
 // deriveCollations gives each column the collation that it has in the query. The protocol
 // does not describe collations, and pg_collation_for would run a data change. But the planner
 // folds a strict call on NULL to a constant with the column's collation, which EXPLAIN prints.
-func (s *Session) deriveCollations(ctx context.Context, sql string, args []any, columns []resultColumn) error {
-	nulls := list(columns, func(_ int, c resultColumn) string {
-		return "pg_catalog.textcat(" + quote(c.name) + "::pg_catalog.text, NULL)"
+func (s *Session) deriveCollations(ctx context.Context, lay *layout, sql string, args []any) error {
+	var columns []int
+	for i, t := range lay.types {
+		if t.collation.OID != 0 && lay.fields[i].Type == "" {
+			columns = append(columns, i)
+		}
+	}
+	if len(columns) == 0 {
+		return nil
+	}
+	nulls := list(columns, func(_, i int) string {
+		return "pg_catalog.textcat(" + quote(lay.spec.Columns[i].Name) + "::pg_catalog.text, NULL)"
 	})
 	var plans [1]struct{ Plan struct{ Output []string } }
 	err := s.Run(ctx, "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) "+sqltext.SelectResult(sql, nulls, s.backslashes()), args,
@@ -53,16 +59,18 @@ func (s *Session) deriveCollations(ctx context.Context, sql string, args []any, 
 		return fmt.Errorf("pgtemp: EXPLAIN shows the collations of %d columns, not %d", len(outputs), len(columns))
 	}
 	var lookups []step
-	for i, c := range columns {
-		_, name, shown := strings.Cut(outputs[i], " COLLATE ")
+	for n, i := range columns {
+		_, name, shown := strings.Cut(outputs[n], " COLLATE ")
 		if !shown {
-			if c.collation.OID == defaultCollation {
+			if lay.types[i].collation.OID == defaultCollation {
 				continue
 			}
 			name = `pg_catalog."default"`
 		}
 		lookups = append(lookups, step{sql: collationSQL, args: texts(name), row: func(v [][]byte) {
-			*c.collation = pool.Collation{Name: string(v[0]), OID: uint32(integer(v[1]))}
+			own := *lay.types[i] // the cached type serves other columns too
+			own.collation = pool.Collation{Name: string(v[0]), OID: uint32(integer(v[1]))}
+			lay.types[i] = &own
 		}})
 	}
 	if len(lookups) == 0 {

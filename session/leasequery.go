@@ -78,23 +78,20 @@ func (s *Session) resultLayout(ctx context.Context, spec *Spec, sql string, args
 		err = validate(fields, spec)
 	}
 	types := make([]*colType, len(fields))
-	var collatable []resultColumn
 	for i := 0; err == nil && i < len(fields); i++ {
 		if f := description.Fields[i]; fields[i].Type == "" {
-			if types[i], err = s.typeOf(ctx, f.DataTypeOID, f.TypeModifier); err == nil && types[i].collation.OID != 0 {
-				own := *types[i] // the cached type serves other columns too
-				types[i], collatable = &own, append(collatable, resultColumn{f.Name, &own.collation})
-			}
+			types[i], err = s.typeOf(ctx, f.DataTypeOID, f.TypeModifier)
 		} else {
 			delete(s.types.bySpelling, fields[i].Type) // this layout asserts nothing
 			types[i], err = s.typeNamed(ctx, fields[i].Type)
 		}
 	}
-	if err == nil && len(collatable) > 0 {
-		err = s.deriveCollations(ctx, sql, args, collatable)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return s.newLayout(fields, types, spec), nil
+	lay := s.newLayout(fields, types, spec)
+	if err := s.deriveCollations(ctx, lay, sql, args); err != nil {
+		return nil, err
+	}
+	return lay, nil
 }

@@ -51,7 +51,7 @@ type targetColumn struct {
 
 const targetSQL = `SELECT a.attname, a.atttypid, a.attgenerated <> '', a.attidentity = 'a', a.attnum = ANY (k.conkey),
   c.oid, c.relkind = 'r' AND has_table_privilege(c.oid, 'SELECT'),
-  a.atttypmod, (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
+  a.atttypmod, (SELECT ` + collationNameSQL + ` FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
   format('%s.%I', c.relnamespace::regnamespace, c.relname)
 FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
