@@ -184,9 +184,7 @@ func TestOtherErrorsHarmNoLease(t *testing.T) {
 	}
 	requireCode(t, execErr(conn, "TRUNCATE nowhere.t"), "3F000")
 	require.Error(t, execErr(conn, "SELECT $1::int FROM "+table.SQL(), struct{}{}))
-	exec(t, conn, "SET statement_timeout = 20")
-	requireCode(t, execErr(conn, "SELECT pg_sleep(5) FROM "+table.SQL()), "57014")
-	exec(t, conn, "RESET statement_timeout")
+	requireCode(t, execErr(conn, "SET LOCAL statement_timeout = 20; SELECT pg_sleep(5) FROM "+table.SQL()), "57014")
 	short, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
 	defer cancel()
 	_, err := conn.Exec(short, "SELECT pg_sleep(5) FROM "+table.SQL())

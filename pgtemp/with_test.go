@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -332,12 +333,17 @@ func TestManyGoroutinesShareAFewConnections(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	for _, conn := range pool.AcquireAllIdle(ctx) {
+
+	// The pool closes a broken connection in the background, and its counts lag even behind
+	// Close. Holding all its connections at once is what shows that none has leaked.
+	patient, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for range pool.Config().MaxConns {
+		conn, err := pool.Acquire(patient)
+		require.NoError(t, err, "a connection has leaked")
+		t.Cleanup(conn.Release)
 		require.Zero(t, tempRows(t, conn))
-		conn.Release()
 	}
-	pool.Close() // waits for every connection
-	require.Zero(t, pool.Stat().AcquiredConns())
 }
 
 func TestPurgeLetsAMigrationDropAType(t *testing.T) {
