@@ -195,6 +195,26 @@ func TestOtherErrorsHarmNoLease(t *testing.T) {
 	require.Equal(t, pgtemp.Stats{Live: 2, Hits: 1, Misses: 2}, conn.Stats())
 }
 
+// The server's answer to such a name is word for word its answer about a dead table.
+func TestNameQuotedWithItsSchemaIsRefusedUnsent(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
+		table, tx := load(t, conn, 1), begin(t, conn)
+		for _, name := range []string{table.SQL(), "pg_temp." + table.Name()} {
+			sql := "SELECT id FROM " + pgx.Identifier{name}.Sanitize()
+			_, prepareErr := tx.Prepare(ctx, "glued", sql)
+			batch := new(pgx.Batch)
+			batch.Queue(sql)
+			for _, err := range []error{execErr(tx, sql), tx.QueryRow(ctx, sql).Scan(nil), prepareErr, tx.SendBatch(ctx, batch).Close()} {
+				require.ErrorContains(t, err, "quoted as one name")
+				require.NotErrorIs(t, err, pgtemp.ErrLost)
+			}
+			holds(t, tx, table, 1)
+		}
+		require.NoError(t, tx.Commit(ctx))
+		exec(t, conn, `SELECT 1 AS "pg_temp.t_000000000000000000420"`) // no table of ours
+	})
+}
+
 func TestHealingInOtherLanguages(t *testing.T) {
 	phrases := map[string]string{"de_DE": "existiert nicht", "fr_FR": "n'existe pas", "ru_RU": "не существует", "ja_JP": "存在しません"}
 	server := pgtest.Own(pgtest.NewTranslatedServer("de_DE", "fr_FR", "ru_RU", "ja_JP"))(t)

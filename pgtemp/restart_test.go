@@ -191,6 +191,85 @@ func TestCustomSettingsInOtherSpellings(t *testing.T) {
 	require.ErrorContains(t, conn.Restart(ctx), "app.who")
 }
 
+func TestCustomSettingsMadeByServerCodeStopARestart(t *testing.T) {
+	plpgsql := func(sql string) string { return "LANGUAGE plpgsql AS $$ BEGIN " + sql + "; RETURN ''; END $$" }
+	for name, test := range map[string]struct{ body, call string }{
+		"set_config":    {`LANGUAGE sql AS $$ SELECT pg_catalog.SET_CONFIG ('App.Tenant', $1, false) $$`, "SELECT f('secret')"},
+		"standard body": {`RETURN set_config('app.tenant', $1, false)`, "SELECT f('secret')"},
+		"SET":           {plpgsql(`SET SESSION "app"."tenant"='secret'`), "SELECT f('')"},
+		"EXECUTE":       {plpgsql(`EXECUTE format('SET app.tenant TO %L', $1)`), "SELECT f('secret')"},
+		"in a string":   {plpgsql(`EXECUTE 'SELECT set_config(''app.tenant'', ''secret'', false)'`), "SELECT f('')"},
+		"DO":            {`RETURN ''`, `DO $$ BEGIN SET app.tenant = 'secret'; END $$`},
+		"only read":     {`RETURN current_setting('app.tenant')`, `DO $$ BEGIN EXECUTE 'SET app.' || 'tenant = secret'; END $$`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			url := pgtest.URL(t)
+			exec(t, plain(t, url), "CREATE FUNCTION f(text) RETURNS text "+test.body)
+			conn := connectTo(t, url)
+			table := load(t, conn, 1)
+			exec(t, conn, test.call)
+			err := conn.Restart(ctx)
+			require.ErrorIs(t, err, pgtemp.ErrCannotRestart)
+			require.ErrorContains(t, err, "the custom setting app.tenant (")
+			require.NotContains(t, err.Error(), "secret")
+			require.Equal(t, "secret", value[string](t, conn, "SHOW app.tenant"))
+
+			exec(t, conn, "RESET app.tenant")
+			restart(t, conn)
+			holds(t, conn, table, 1)
+		})
+	}
+}
+
+func TestCustomSettingsThatPoliciesReadStopARestart(t *testing.T) {
+	url := ownServer(t).URL() // its lock would fail the restarts of other tests
+	conn, migration := connectTo(t, url), plain(t, url)
+	exec(t, migration, `CREATE TABLE orders (tenant text); CREATE TABLE other (); CREATE POLICY open ON other USING (true);
+		CREATE POLICY own ON orders USING (tenant = current_setting('app.tenant', true)) WITH CHECK ((SELECT current_setting('app.writer')::bool))`)
+	for _, name := range []string{"app.tenant", "app.writer"} {
+		exec(t, conn.Conn(), "SET "+name+" = true")
+		require.ErrorContains(t, conn.Restart(ctx), "the custom setting "+name+" (")
+		exec(t, conn.Conn(), "RESET "+name)
+	}
+	exec(t, migration, "BEGIN; LOCK other")
+	restart(t, conn)
+
+	exec(t, migration, "LOCK orders")
+	if err := conn.Restart(ctx); err != nil { // older minor versions take no lock to read a policy
+		requireCode(t, err, "55P03")
+	}
+	require.Equal(t, "0", value[string](t, conn, "SHOW lock_timeout"))
+	exec(t, migration, "COMMIT")
+	restart(t, conn)
+}
+
+func TestCustomSettingsThatARestartKeepsDoNotStopIt(t *testing.T) {
+	server := ownServer(t)
+	admin := plain(t, server.URL())
+	exec(t, admin, `CREATE ROLE tenant; ALTER DATABASE postgres SET app.region = 'north';
+		CREATE FUNCTION read() RETURNS text LANGUAGE sql AS $$ SELECT concat_ws(' ', current_setting('app.region'),
+			current_setting('app.hooked'), current_setting('app.declared'), current_setting('plpgsql.extra_errors', true)) $$;
+		CREATE FUNCTION write() RETURNS text LANGUAGE plpgsql AS $$ BEGIN
+			SET plpgsql.extra_errors = 'all'; RETURN set_config('app.brief', 'x', true); END $$;
+		CREATE FUNCTION unused() RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.never', 'x', false) $$`)
+	backends := 0
+	conn := connectTo(t, server.URL(), pgtemp.HookRestores("app.declared"), pgtemp.AfterConnect(func(_ context.Context, conn *pgx.Conn) error {
+		backends++
+		return execErr(conn, fmt.Sprint("SET app.hooked = 'same'; SET app.declared = ", backends))
+	}))
+	exec(t, conn, "SELECT write()")
+	exec(t, admin, "ALTER DATABASE postgres SET app.region = 'south'")
+	restart(t, conn)
+	require.Equal(t, "south same 2 all", value[string](t, conn, "SELECT read()"))
+
+	// Nor does a setting that the role may not change, or code that it may not read.
+	exec(t, admin, `CREATE FUNCTION hidden() RETURNS text RETURN current_setting('plpgsql.variable_conflict')`)
+	exec(t, conn, "DO 'BEGIN END'; SET ROLE tenant")
+	restart(t, conn)
+	exec(t, admin, "REVOKE SELECT ON pg_proc FROM PUBLIC")
+	restart(t, conn)
+}
+
 func TestRestartMovesALeaseWithItsOwnersComment(t *testing.T) {
 	conn := connect(t)
 	table := load(t, conn, 1)

@@ -91,15 +91,21 @@ func (s *Session) Restart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if obstacles = append(obstacles, custom...); len(obstacles) > 0 {
-		return fmt.Errorf("%w: the session holds %s", ErrCannotRestart, strings.Join(obstacles, ", "))
+	if err := refusal(obstacles, custom); err != nil {
+		return err
 	}
 
 	next, err := open(ctx, s.dial, s.Config(), s.conn)
 	if err != nil {
 		return fmt.Errorf("pgtemp: restart: %w", err)
 	}
-	moved, err := s.furnish(ctx, next, carry)
+	var moved map[*table]bool
+	if custom, err = s.unseenSettings(ctx, next); len(custom) > 0 {
+		discard(ctx, next.conn)
+		return refusal(nil, custom)
+	} else if err == nil {
+		moved, err = s.furnish(ctx, next, carry)
+	}
 	if err != nil {
 		discard(ctx, next.conn)
 		return fmt.Errorf("pgtemp: restart: %w", err)
@@ -114,6 +120,17 @@ func (s *Session) Restart(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// refusal names what stands in a restart's way, or is nil if nothing does.
+func refusal(obstacles, customSettings []string) error {
+	for _, name := range customSettings {
+		obstacles = append(obstacles, "the custom setting "+name+" (restore it in AfterConnect and name it in HookRestores)")
+	}
+	if len(obstacles) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: the session holds %s", ErrCannotRestart, strings.Join(obstacles, ", "))
 }
 
 // alive finds out whether the backend still answers.

@@ -45,6 +45,8 @@ func (c *settings) touch(part *sqltext.Statement, args []any) {
 	}
 }
 
+func (c *settings) knows(name string) bool { return c.values[name] != nil }
+
 // reset follows a RESET that has committed. RESET ALL leaves the role as it is.
 func (c *settings) reset(name string) {
 	maps.DeleteFunc(c.values, func(other string, _ *setting) bool {
@@ -94,9 +96,6 @@ func (s *Session) settingsToCarry(ctx context.Context) (carry map[string]string,
 		s.saveSettings(ctx)
 		err = s.ask(ctx, settingsSQL, nil, func(v [][]byte) { carry[string(v[0])] = string(v[1]) })
 	}
-	restored := func(name string) bool {
-		return slices.ContainsFunc(s.config.Load().HookRestores, func(n string) bool { return n == "*" || strings.EqualFold(n, name) })
-	}
 	for name, set := range s.settings.values {
 		switch _, listed := carry[name]; {
 		case listed || !set.read:
@@ -105,11 +104,11 @@ func (s *Session) settingsToCarry(ctx context.Context) (carry map[string]string,
 			if s.conn.IsClosed() || strings.Contains(name, ".") {
 				carry[name] = set.value
 			}
-		case restored(name):
+		case s.hookRestores(name):
 		case set.value == "":
 			carry[name] = "" // the new backend may have a default for it
 		default:
-			custom = append(custom, "the custom setting "+name+" (restore it in AfterConnect and name it in HookRestores)")
+			custom = append(custom, name)
 		}
 	}
 	maps.DeleteFunc(carry, func(name, _ string) bool {
@@ -117,6 +116,10 @@ func (s *Session) settingsToCarry(ctx context.Context) (carry map[string]string,
 	})
 	slices.Sort(custom)
 	return carry, custom, err
+}
+
+func (s *Session) hookRestores(name string) bool {
+	return slices.ContainsFunc(s.config.Load().HookRestores, func(n string) bool { return n == "*" || strings.EqualFold(n, name) })
 }
 
 func (s *Session) restoreSettings(ctx context.Context, carry map[string]string) error {

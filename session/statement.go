@@ -146,6 +146,10 @@ func (s *Session) anticipate(ctx context.Context, st *Statement, part *sqltext.S
 // that is not ours, or refuses the statement.
 func (s *Session) resolve(ctx context.Context, st *Statement, verb sqltext.Verb, ref sqltext.Ref) (*table, error) {
 	t := s.pool.Table(ref.Table)
+	if ref.Glued && (t != nil || ref.Lease != 0) {
+		// The server's answer would read just like the table's death.
+		return nil, fmt.Errorf("pgtemp: table %s and its schema are quoted as one name; write SQL() as it is, or quote the parts of Identifier()", ref.Table)
+	}
 	if ref.Lease != 0 {
 		l, err := s.pool.Lease(ref.Lease)
 		if err == nil {

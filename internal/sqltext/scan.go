@@ -24,6 +24,7 @@ type Ref struct {
 	Start, End int
 	Table      string
 	Lease      uint64 // zero unless the identifier is a stamp
+	Glued      bool   // it has the schema inside its quotes, as in "pg_temp.t_1"
 }
 
 // Setting is a run-time parameter that a statement may set for the whole session.
@@ -115,8 +116,23 @@ func (l *lexer) block(body token, st *Statement) {
 	tag := strings.IndexByte(body.text[1:], '$') + 2
 	inner := lexer{src: l.src[:max(body.end()-tag, body.start+tag)], pos: body.start + tag, backslashes: l.backslashes}
 	for t := inner.next(); t.kind != endOfText; t = inner.next() {
-		inner.note(t, st)
+		if inner.note(t, st); t.is("set") {
+			st.Settings = append(st.Settings, inner.customSet(t)...)
+		}
 	}
+}
+
+// customSet reads ahead from a SET in a block, which may as well belong to an UPDATE.
+// So it keeps to custom settings: the server lists the others.
+func (l lexer) customSet(set token) []Setting {
+	var h head
+	for h.add(set); h.n < len(h.tokens); {
+		h.add(l.next())
+	}
+	if names := h.settingNames(); len(names) == 1 && strings.Contains(names[0], ".") {
+		return []Setting{{Name: names[0]}}
+	}
+	return nil
 }
 
 // note records the token just read if it names a pooled table or calls set_config.
@@ -125,8 +141,9 @@ func (l *lexer) note(t token, st *Statement) {
 		return
 	}
 	name := t.identifier()
-	if table, lease, ok := pool.ParseName(name); ok {
-		st.Refs = append(st.Refs, Ref{t.start, t.end(), table, lease})
+	bare, glued := strings.CutPrefix(name, "pg_temp.")
+	if table, lease, ok := pool.ParseName(bare); ok {
+		st.Refs = append(st.Refs, Ref{t.start, t.end(), table, lease, glued})
 	} else if name == "set_config" {
 		if setting, ok := l.setConfig(); ok {
 			st.Settings = append(st.Settings, setting)

@@ -53,6 +53,8 @@ func TestSettingsThatOutlastTheTransaction(t *testing.T) {
 		"SET TIME ZONE 'UTC'":                                      "[{timezone 0}]",
 		"SET SESSION AUTHORIZATION x":                              "[{session_authorization 0} {role 0}]",
 		"SET LOCAL a.b = 1":                                        "[]",
+		"DO $$BEGIN UPDATE t SET a = 1; SET a.b = 1; SET$$":        "[{a.b 0}]",
+		"DO $$BEGIN SET LOCAL a.b = 1; END$$":                      "[]",
 		"UPDATE t SET a = 1":                                       "[]",
 		"SELECT pg_catalog.SET_CONFIG('a.b', f(1, true), false)":   "[{a.b 0}]",
 		"SELECT set_config($2::text, $1, $3)":                      "[{ 2}]",
@@ -149,6 +151,7 @@ func FuzzScan(f *testing.F) {
 	f.Add("BEGIN; SAVEPOINT \"a; DO $x$ "+stamp+" $x$", false)
 	f.Add("select set_config('a.b', E'\\'', true) from "+sqltext.Input+" k; -- x", true)
 	f.Add("DO $$", false)
+	f.Add("DO $$ SET SESSION a.\"b $$", false)
 	f.Fuzz(func(t *testing.T, sql string, backslashes bool) {
 		end, notable := 0, false
 		for i, st := range sqltext.Scan(sql, backslashes) {
