@@ -199,19 +199,22 @@ func TestOtherErrorsHarmNoLease(t *testing.T) {
 func TestNameQuotedWithItsSchemaIsRefusedUnsent(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
 		table, tx := load(t, conn, 1), begin(t, conn)
-		for _, name := range []string{table.SQL(), "pg_temp." + table.Name()} {
-			sql := "SELECT id FROM " + pgx.Identifier{name}.Sanitize()
-			_, prepareErr := tx.Prepare(ctx, "glued", sql)
-			batch := new(pgx.Batch)
-			batch.Queue(sql)
-			for _, err := range []error{execErr(tx, sql), tx.QueryRow(ctx, sql).Scan(nil), prepareErr, tx.SendBatch(ctx, batch).Close()} {
-				require.ErrorContains(t, err, "quoted as one name")
-				require.NotErrorIs(t, err, pgtemp.ErrLost)
-			}
-			holds(t, tx, table, 1)
+		sql := "SELECT id FROM " + pgx.Identifier{"pg_temp." + table.Name()}.Sanitize()
+		_, prepareErr := tx.Prepare(ctx, "glued", sql)
+		batch := new(pgx.Batch)
+		batch.Queue(sql)
+		for _, err := range []error{execErr(tx, sql), tx.QueryRow(ctx, sql).Scan(nil), prepareErr, tx.SendBatch(ctx, batch).Close()} {
+			require.ErrorContains(t, err, "quoted as one name")
+			require.NotErrorIs(t, err, pgtemp.ErrLost)
 		}
+		holds(t, tx, table, 1)
 		require.NoError(t, tx.Commit(ctx))
-		exec(t, conn, `SELECT 1 AS "pg_temp.t_000000000000000000420"`) // no table of ours
+
+		requireCode(t, execErr(conn, "TABLE "+pgx.Identifier{table.SQL()}.Sanitize()), "42P01")
+		for _, alias := range []string{table.SQL(), "pg_temp." + table.Name() + "_id", "pg_temp.t_000000000000000000420"} {
+			exec(t, conn, "SELECT id AS "+pgx.Identifier{alias}.Sanitize()+" FROM "+table.SQL())
+		}
+		holds(t, conn, table, 1)
 	})
 }
 

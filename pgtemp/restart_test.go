@@ -142,6 +142,8 @@ func TestRestartNamesItsObstacle(t *testing.T) {
 		"table mine":    {"CREATE TEMP TABLE mine ()", "DROP TABLE mine"},
 		"function":      {"CREATE FUNCTION pg_temp.f() RETURNS int RETURN 1", "DROP FUNCTION pg_temp.f"},
 		"app.tenant":    {"set App.Tenant = 'a'", "RESET app.tenant"},
+		"a.b.c.d.e":     {"SET SESSION a.b.c.d.e = 'a'", "RESET a.b.c.d.e"},
+		"app.Ü":         {"SET app.Ü = 'a'", "RESET App.Ü"},
 		"app.user":      {"SELECT set_config('app.user', 'a', false)", "RESET ALL"},
 	} {
 		conn := connect(t)
@@ -194,13 +196,15 @@ func TestCustomSettingsInOtherSpellings(t *testing.T) {
 func TestCustomSettingsMadeByServerCodeStopARestart(t *testing.T) {
 	plpgsql := func(sql string) string { return "LANGUAGE plpgsql AS $$ BEGIN " + sql + "; RETURN ''; END $$" }
 	for name, test := range map[string]struct{ body, call string }{
-		"set_config":    {`LANGUAGE sql AS $$ SELECT pg_catalog.SET_CONFIG ('App.Tenant', $1, false) $$`, "SELECT f('secret')"},
-		"standard body": {`RETURN set_config('app.tenant', $1, false)`, "SELECT f('secret')"},
-		"SET":           {plpgsql(`SET SESSION "app"."tenant"='secret'`), "SELECT f('')"},
-		"EXECUTE":       {plpgsql(`EXECUTE format('SET app.tenant TO %L', $1)`), "SELECT f('secret')"},
-		"in a string":   {plpgsql(`EXECUTE 'SELECT set_config(''app.tenant'', ''secret'', false)'`), "SELECT f('')"},
-		"DO":            {`RETURN ''`, `DO $$ BEGIN SET app.tenant = 'secret'; END $$`},
-		"only read":     {`RETURN current_setting('app.tenant')`, `DO $$ BEGIN EXECUTE 'SET app.' || 'tenant = secret'; END $$`},
+		"set_config":     {`LANGUAGE sql AS $$ SELECT pg_catalog.SET_CONFIG ('App.Tenant', $1, false) $$`, "SELECT f('secret')"},
+		"standard body":  {`RETURN set_config('app.tenant', $1, false)`, "SELECT f('secret')"},
+		"SET":            {plpgsql(`SET SESSION "app"."tenant"='secret'`), "SELECT f('')"},
+		"EXECUTE":        {plpgsql(`EXECUTE format('SET app.tenant TO %L', $1)`), "SELECT f('secret')"},
+		"in a string":    {plpgsql(`EXECUTE 'SELECT set_config(''app.tenant'', ''secret'', false)'`), "SELECT f('')"},
+		"DO":             {`RETURN ''`, `DO $$ BEGIN SET app.tenant = 'secret'; END $$`},
+		"DO in a string": {`RETURN ''`, `DO 'BEGIN EXECUTE ''SET app.tenant = secret''; END'`},
+		"quoted call":    {plpgsql(`PERFORM "set_config"(E'app.tenant', $1, false)`), "SELECT f('secret')"},
+		"only read":      {`RETURN current_setting('app.tenant')`, `DO $$ BEGIN EXECUTE 'SET app.' || 'tenant = secret'; END $$`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			url := pgtest.URL(t)
@@ -222,25 +226,31 @@ func TestCustomSettingsMadeByServerCodeStopARestart(t *testing.T) {
 }
 
 func TestCustomSettingsThatPoliciesReadStopARestart(t *testing.T) {
-	url := ownServer(t).URL() // its lock would fail the restarts of other tests
+	url := pgtest.URL(t)
 	conn, migration := connectTo(t, url), plain(t, url)
-	exec(t, migration, `CREATE TABLE orders (tenant text); CREATE TABLE other (); CREATE POLICY open ON other USING (true);
-		CREATE POLICY own ON orders USING (tenant = current_setting('app.tenant', true)) WITH CHECK ((SELECT current_setting('app.writer')::bool))`)
-	for _, name := range []string{"app.tenant", "app.writer"} {
+	exec(t, migration, `CREATE TABLE orders (tenant text); CREATE POLICY own ON orders
+		USING (current_setting(tenant, true) = 'x' AND current_setting(tenant)::int > 1 AND tenant = current_setting('app.Größe', true))
+		WITH CHECK ((SELECT current_setting('app.writer'::varchar)::bool FROM orders))`)
+	exec(t, migration, "BEGIN; DROP TABLE orders") // which the search must not wait for
+	for _, name := range []string{"app.größe", "app.writer"} {
 		exec(t, conn.Conn(), "SET "+name+" = true")
 		require.ErrorContains(t, conn.Restart(ctx), "the custom setting "+name+" (")
 		exec(t, conn.Conn(), "RESET "+name)
 	}
-	exec(t, migration, "BEGIN; LOCK other")
 	restart(t, conn)
-
-	exec(t, migration, "LOCK orders")
-	if err := conn.Restart(ctx); err != nil { // older minor versions take no lock to read a policy
-		requireCode(t, err, "55P03")
-	}
-	require.Equal(t, "0", value[string](t, conn, "SHOW lock_timeout"))
 	exec(t, migration, "COMMIT")
+}
+
+func TestCustomSettingsOfTheHookStopARestartOnceCleared(t *testing.T) {
+	hook := pgtemp.AfterConnect(func(_ context.Context, conn *pgx.Conn) error { return execErr(conn, "SET app.tenant = 'acme'") })
+	url := pgtest.URL(t)
+	exec(t, plain(t, url), "CREATE FUNCTION log_out() RETURNS text RETURN set_config('app.tenant', '', false)")
+	conn, declared := connectTo(t, url, hook), connectTo(t, url, hook, pgtemp.HookRestores("*"))
 	restart(t, conn)
+	exec(t, conn, "SELECT log_out()")
+	require.ErrorContains(t, conn.Restart(ctx), "the custom setting app.tenant (")
+	exec(t, declared, "SELECT log_out()")
+	restart(t, declared)
 }
 
 func TestCustomSettingsThatARestartKeepsDoNotStopIt(t *testing.T) {
@@ -258,8 +268,9 @@ func TestCustomSettingsThatARestartKeepsDoNotStopIt(t *testing.T) {
 		return execErr(conn, fmt.Sprint("SET app.hooked = 'same'; SET app.declared = ", backends))
 	}))
 	exec(t, conn, "SELECT write()")
-	exec(t, admin, "ALTER DATABASE postgres SET app.region = 'south'")
+	exec(t, conn, "DO $$ BEGIN ALTER DATABASE postgres SET app.region = 'south'; ALTER DATABASE postgres SET app.fresh = 'new'; END $$")
 	restart(t, conn)
+	require.Equal(t, "new", value[string](t, conn, "SHOW app.fresh"))
 	require.Equal(t, "south same 2 all", value[string](t, conn, "SELECT read()"))
 
 	// Nor does a setting that the role may not change, or code that it may not read.

@@ -77,6 +77,7 @@ type backend struct {
 	levels     levels
 	sight      sight
 	markers    heal.Markers
+	inBlocks   candidates
 	statements statements
 	types      typeCache
 	targets    map[targetKey]*target
@@ -107,7 +108,7 @@ func For(conn *pgx.Conn) *Session {
 
 func (s *Session) adopt(conn *pgx.Conn) {
 	config := conn.Config()
-	s.backend = backend{conn: conn, tracer: config.Tracer, mode: config.DefaultQueryExecMode, term: newTerm()}
+	s.backend = backend{conn: conn, tracer: config.Tracer, mode: config.DefaultQueryExecMode, term: newTerm(), inBlocks: candidates{}}
 	conn.PgConn().CustomData()[customDataKey] = s
 }
 

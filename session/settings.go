@@ -35,7 +35,7 @@ func (c *settings) touch(part *sqltext.Statement, args []any) {
 		if i := set.Param - 1; i >= 0 && i < len(args) && rewriter == nil {
 			name, _ = args[i].(string)
 		}
-		if name = strings.ToLower(cmp.Or(name, computedName)); c.values[name] == nil {
+		if name = sqltext.LowerASCII(cmp.Or(name, computedName)); c.values[name] == nil {
 			if c.values == nil {
 				c.values = make(map[string]*setting)
 			}

@@ -92,7 +92,9 @@ func (s *Session) add(ctx context.Context, st *Statement, sql string, args []any
 		if st.count++; st.dry || part.Verb == sqltext.Other && len(part.Settings) == 0 {
 			continue
 		}
-		s.settings.touch(&part, args)
+		if s.settings.touch(&part, args); part.Block && s.dial != nil {
+			s.inBlocks.addSpelled(sql[part.Start:part.End])
+		}
 		if st.parts = append(st.parts, part); part.Verb == sqltext.Prepare {
 			st.declares = append(st.declares, prepared{
 				text:  unstamp(sql, part.Start, part.End, []sqltext.Statement{part}, tables[first:]),
@@ -146,7 +148,7 @@ func (s *Session) anticipate(ctx context.Context, st *Statement, part *sqltext.S
 // that is not ours, or refuses the statement.
 func (s *Session) resolve(ctx context.Context, st *Statement, verb sqltext.Verb, ref sqltext.Ref) (*table, error) {
 	t := s.pool.Table(ref.Table)
-	if ref.Glued && (t != nil || ref.Lease != 0) {
+	if ref.Glued && t != nil {
 		// The server's answer would read just like the table's death.
 		return nil, fmt.Errorf("pgtemp: table %s and its schema are quoted as one name; write SQL() as it is, or quote the parts of Identifier()", ref.Table)
 	}

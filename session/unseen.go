@@ -2,67 +2,114 @@ package session
 
 import (
 	"context"
-	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
+
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
 
-// No view lists a backend's custom settings, and the wrapper does not see a function make
+// No view lists a backend's custom settings, and the wrapper does not see server code make
 // one. But the server answers for any name, so the names come from the code that uses them.
+// A false one costs only a question.
 
-// spelledSQL returns the matches of $1 in users' functions and policies, less what pg_settings
-// lists. It decompiles only the trees that can match, because that locks the tables they use.
-const spelledSQL = `WITH call(pattern) AS MATERIALIZED (
-  SELECT format(':funcid (%s) ', string_agg(oid::text, '|')) FROM pg_proc WHERE proname IN ('set_config', 'current_setting')
-), code(source) AS (
-  SELECT CASE WHEN prosqlbody::text ~ pattern THEN pg_get_function_sqlbody(oid) ELSE prosrc END FROM pg_proc, call WHERE oid >= 16384
-  UNION ALL SELECT pg_get_expr(tree, polrelid) FROM pg_policy, LATERAL (VALUES (polqual), (polwithcheck)) v(tree), call WHERE tree::text ~ pattern
-)
-SELECT lower(replace(found[1], '"', '')) FROM code, regexp_matches(source, $1, 'gi') found
-EXCEPT SELECT lower(name) FROM pg_settings ORDER BY 1`
+// spelling captures a dotted name after set_config, current_setting or SET. Go and
+// PostgreSQL read it alike.
+var spelling = regexp.MustCompile(`(?i)(?:(?:set_config|current_setting)"?\s*\(\s*e?'+|set\s+(?:session\s+)?)([^\s'=;,().]+\.[^\s'=;,()]+)`)
 
-// impatientSQL keeps a restart from waiting for a migration, which may itself be waiting for us.
-const impatientSQL = "SELECT set_config('lock_timeout', '1s', true)"
+const spelledSQL = `SELECT DISTINCT found[1] FROM pg_proc, regexp_matches(prosrc, $1, 'g') found WHERE oid >= 16384`
 
-// settingPattern captures a dotted name after set_config, current_setting or SET.
-const settingPattern = `\m(?:(?:set_config|current_setting)\s*\(\s*'+|set\s+(?:session\s+)?)([^\s'=;,().]+\.[^\s'=;,()]+)`
+// parsedSQL serves policies and standard function bodies, which are kept as parse trees. It
+// returns the first constant after each call, as the numbers of its bytes. To decompile a tree
+// would lock its tables, and fail if one were being dropped.
+const parsedSQL = `SELECT DISTINCT found[1] FROM (
+  SELECT prosqlbody::text FROM pg_proc WHERE oid >= 16384 UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_policy
+) code(tree), regexp_matches(tree, (
+  SELECT format(':funcid (?:%s) [^[]*[[]([-0-9 ]*)', string_agg(oid::text, '|')) FROM pg_proc WHERE proname IN ('set_config', 'current_setting')
+), 'g') found`
 
-// changedSQL returns a setting's value unless that is its default, which it learns by a
-// reset that ends with the statement.
-const changedSQL = `SELECT value FROM current_setting($1, true) value
-WHERE CASE WHEN value IS NOT NULL THEN value <> set_config($1, NULL, true) END`
+var settingName = regexp.MustCompile(`^[\pL\w$]+(\.[\pL\w$]+)+$`)
 
-// unseenSettings returns the custom settings that were made out of the wrapper's sight,
-// and that a move to next would lose.
+// candidates are names that may be those of custom settings.
+type candidates map[string]struct{}
+
+func (c candidates) add(name string) {
+	if name = strings.ReplaceAll(name, `"`, ""); settingName.MatchString(name) {
+		c[sqltext.LowerASCII(name)] = struct{}{}
+	}
+}
+
+// addSpelled adds those in a DO block, of which the server keeps no copy.
+func (c candidates) addSpelled(block string) {
+	for _, found := range spelling.FindAllStringSubmatch(block, -1) {
+		c.add(found[1])
+	}
+}
+
+// addConstant adds a text constant of a parse tree. Its first four bytes are its length.
+func (c candidates) addConstant(numbers string) {
+	var datum []byte
+	for number := range strings.FieldsSeq(numbers) {
+		datum = append(datum, byte(integer([]byte(number))))
+	}
+	c.add(string(datum[min(4, len(datum)):]))
+}
+
+// unseenSettings returns the custom settings that were changed out of the wrapper's sight,
+// and that would have another value on next.
 func (s *Session) unseenSettings(ctx context.Context, next *Session) (lost []string, err error) {
-	if s.conn.IsClosed() || s.roaming() {
+	if s.conn.IsClosed() || s.roaming() || s.hookRestores("*") {
 		return nil, nil
 	}
-	var names []string
-	search := step{sql: spelledSQL, args: texts(settingPattern), row: func(v [][]byte) { names = append(names, string(v[0])) }}
-	if err := unlessDenied(s.fly(ctx, flight{body: append(steps(impatientSQL), search)})); err != nil {
-		return nil, fmt.Errorf("searching functions and policies for custom settings: %w", err)
+	names := maps.Clone(s.inBlocks)
+	err = unlessDenied(s.fly(ctx, flight{body: []step{
+		{sql: "SELECT set_config('statement_timeout', '0', true)"},
+		{sql: spelledSQL, args: texts(spelling.String()), row: func(v [][]byte) { names.add(string(v[0])) }},
+		{sql: parsedSQL, row: func(v [][]byte) { names.addConstant(string(v[0])) }},
+	}}))
+	if err != nil {
+		return nil, err
 	}
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if s.hookRestores(name) || s.settings.knows(name) {
 			continue
 		}
-		var args [][]byte
-		err = unlessDenied(s.ask(ctx, changedSQL, texts(name), func(v [][]byte) { args = texts(name, string(v[0])) }))
-		if err == nil && args != nil {
-			err = next.ask(ctx, "SELECT WHERE current_setting($1, true) IS DISTINCT FROM $2", args, func([][]byte) { lost = append(lost, name) })
+		var here, there customValue
+		if err = s.readCustom(ctx, name, &here); err == nil && here.exists {
+			err = next.readCustom(ctx, name, &there)
 		}
 		if err != nil {
 			return nil, err
+		}
+		// Two defaults may differ, as after an ALTER ROLE. That is no loss.
+		if here.text != there.text && (here.changed || there.changed) {
+			lost = append(lost, name)
 		}
 	}
 	return lost, nil
 }
 
-// unlessDenied passes over what the role may not see: an extension's secret setting,
-// or the source of functions.
+type customValue struct {
+	text    string
+	exists  bool
+	changed bool // from the backend's default
+}
+
+// customSQL learns the default by a reset that ends with the statement.
+const customSQL = `SELECT value, value <> set_config($1, NULL, true) FROM current_setting($1, true) value
+WHERE value IS NOT NULL AND NOT EXISTS (SELECT FROM pg_settings WHERE lower(name) = $1)`
+
+func (s *Session) readCustom(ctx context.Context, name string, into *customValue) error {
+	return unlessDenied(s.ask(ctx, customSQL, texts(name), func(v [][]byte) { *into = customValue{string(v[0]), true, boolean(v[1])} }))
+}
+
+// unlessDenied passes over what is closed to the session: the source of functions, or
+// a setting that an extension keeps out of pg_settings.
 func unlessDenied(err error) error {
-	if serverError(err).Code == pgerrcode.InsufficientPrivilege {
+	if code := serverError(err).Code; code == pgerrcode.InsufficientPrivilege || code == pgerrcode.CantChangeRuntimeParam {
 		return nil
 	}
 	return err

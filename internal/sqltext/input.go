@@ -51,7 +51,7 @@ func LastParam(sql string, backslashes bool) (last int) {
 }
 
 func startsAlias(t token) bool {
-	switch lowerASCII(t.text) {
+	switch LowerASCII(t.text) {
 	case "cross", "except", "fetch", "for", "full", "group", "having", "inner", "intersect", "join", "left",
 		"limit", "natural", "offset", "on", "order", "returning", "right", "union", "using", "where", "window", "with":
 		return false

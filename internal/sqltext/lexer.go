@@ -41,7 +41,7 @@ func (t token) isIdentifier() bool { return t.kind == word || t.kind == quotedWo
 func (t token) identifier() string {
 	name := t.unquoted()
 	if t.kind == word {
-		name = lowerASCII(name)
+		name = LowerASCII(name)
 	}
 	if n := 63; len(name) > n {
 		for n > 0 && !utf8.RuneStart(name[n]) {
@@ -60,7 +60,8 @@ func (t token) unquoted() string {
 	return strings.ReplaceAll(strings.TrimSuffix(t.text[1:], q), q+q, q)
 }
 
-func lowerASCII(s string) string {
+// LowerASCII folds a name as the server does, which leaves other letters alone.
+func LowerASCII(s string) string {
 	isUpper := func(r rune) bool { return 'A' <= r && r <= 'Z' }
 	if !strings.ContainsFunc(s, isUpper) {
 		return s

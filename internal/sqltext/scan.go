@@ -13,6 +13,7 @@ type Statement struct {
 	Name       string // of the savepoint, prepared statement or setting
 	Reads      bool   // it is a SELECT with no WITH before it, and so writes to no table that it names
 	Chain      bool   // AND CHAIN
+	Block      bool   // DO
 	Start, End int
 	Executes   string // the prepared statement that it runs, if any
 	Refs       []Ref
@@ -24,7 +25,7 @@ type Ref struct {
 	Start, End int
 	Table      string
 	Lease      uint64 // zero unless the identifier is a stamp
-	Glued      bool   // it has the schema inside its quotes, as in "pg_temp.t_1"
+	Glued      bool   // the table's name has the schema inside its quotes, as in "pg_temp.t_1"
 }
 
 // Setting is a run-time parameter that a statement may set for the whole session.
@@ -107,7 +108,7 @@ func (l *lexer) statement() (st Statement, ok bool) {
 		return st, false
 	}
 	st.Start, st.End = h.tokens[0].start, prev.end()
-	h.classify(&st)
+	h.classify(&st, lexer{src: l.src[:st.End], pos: h.tokens[0].end(), backslashes: l.backslashes})
 	return st, true
 }
 
@@ -116,23 +117,8 @@ func (l *lexer) block(body token, st *Statement) {
 	tag := strings.IndexByte(body.text[1:], '$') + 2
 	inner := lexer{src: l.src[:max(body.end()-tag, body.start+tag)], pos: body.start + tag, backslashes: l.backslashes}
 	for t := inner.next(); t.kind != endOfText; t = inner.next() {
-		if inner.note(t, st); t.is("set") {
-			st.Settings = append(st.Settings, inner.customSet(t)...)
-		}
+		inner.note(t, st)
 	}
-}
-
-// customSet reads ahead from a SET in a block, which may as well belong to an UPDATE.
-// So it keeps to custom settings: the server lists the others.
-func (l lexer) customSet(set token) []Setting {
-	var h head
-	for h.add(set); h.n < len(h.tokens); {
-		h.add(l.next())
-	}
-	if names := h.settingNames(); len(names) == 1 && strings.Contains(names[0], ".") {
-		return []Setting{{Name: names[0]}}
-	}
-	return nil
 }
 
 // note records the token just read if it names a pooled table or calls set_config.
@@ -141,9 +127,12 @@ func (l *lexer) note(t token, st *Statement) {
 		return
 	}
 	name := t.identifier()
-	bare, glued := strings.CutPrefix(name, "pg_temp.")
-	if table, lease, ok := pool.ParseName(bare); ok {
-		st.Refs = append(st.Refs, Ref{t.start, t.end(), table, lease, glued})
+	if table, lease, ok := pool.ParseName(name); ok {
+		st.Refs = append(st.Refs, Ref{Start: t.start, End: t.end(), Table: table, Lease: lease})
+	} else if bare, glued := strings.CutPrefix(name, "pg_temp."); glued {
+		if table, _, ok := pool.ParseName(bare); ok && table == bare {
+			st.Refs = append(st.Refs, Ref{Start: t.start, End: t.end(), Table: table, Glued: true})
+		}
 	} else if name == "set_config" {
 		if setting, ok := l.setConfig(); ok {
 			st.Settings = append(st.Settings, setting)
@@ -162,7 +151,7 @@ func (l lexer) setConfig() (setting Setting, lasting bool) {
 	if prev.is(",") || prev.is(":") {
 		switch first.kind {
 		case literal:
-			setting.Name = lowerASCII(first.unquoted())
+			setting.Name = LowerASCII(first.unquoted())
 		case param:
 			setting.Param, _ = strconv.Atoi(first.text[1:])
 		default:

@@ -36,6 +36,7 @@ func TestVerbs(t *testing.T) {
 		"SAVEPOINT " + strings.Repeat("é", 40): {Verb: sqltext.Savepoint, Name: strings.Repeat("é", 31)},
 		`SAVEPOINT U&"a"`:                      {Verb: sqltext.Opaque},
 		"DEALLOCATE PREPARE ALL":               {Verb: sqltext.Deallocate},
+		"RESET a.b.c.d.E.f":                    {Verb: sqltext.Reset, Name: "a.b.c.d.e.f"},
 		"DISCARD PLANS":                        {},
 		`"commit"`:                             {},
 		"CREATE RULE r AS ON INSERT TO t DO (SELECT 1; SELECT 2)": {Verb: sqltext.Define},
@@ -53,8 +54,7 @@ func TestSettingsThatOutlastTheTransaction(t *testing.T) {
 		"SET TIME ZONE 'UTC'":                                      "[{timezone 0}]",
 		"SET SESSION AUTHORIZATION x":                              "[{session_authorization 0} {role 0}]",
 		"SET LOCAL a.b = 1":                                        "[]",
-		"DO $$BEGIN UPDATE t SET a = 1; SET a.b = 1; SET$$":        "[{a.b 0}]",
-		"DO $$BEGIN SET LOCAL a.b = 1; END$$":                      "[]",
+		"SET SESSION request.jwt.claim.a.b.c = 1":                  "[{request.jwt.claim.a.b.c 0}]",
 		"UPDATE t SET a = 1":                                       "[]",
 		"SELECT pg_catalog.SET_CONFIG('a.b', f(1, true), false)":   "[{a.b 0}]",
 		"SELECT set_config($2::text, $1, $3)":                      "[{ 2}]",
@@ -151,7 +151,6 @@ func FuzzScan(f *testing.F) {
 	f.Add("BEGIN; SAVEPOINT \"a; DO $x$ "+stamp+" $x$", false)
 	f.Add("select set_config('a.b', E'\\'', true) from "+sqltext.Input+" k; -- x", true)
 	f.Add("DO $$", false)
-	f.Add("DO $$ SET SESSION a.\"b $$", false)
 	f.Fuzz(func(t *testing.T, sql string, backslashes bool) {
 		end, notable := 0, false
 		for i, st := range sqltext.Scan(sql, backslashes) {

@@ -52,13 +52,13 @@ func (h *head) has(keyword string) bool {
 	return false
 }
 
-// classify fills in the verb and what goes with it.
-func (h *head) classify(st *Statement) {
+// classify fills in the verb and what goes with it. The statement goes on in rest, after its first token.
+func (h *head) classify(st *Statement, rest lexer) {
 	if h.tokens[0].kind != word {
 		return
 	}
 	second := h.tokens[1]
-	switch lowerASCII(h.tokens[0].text) {
+	switch LowerASCII(h.tokens[0].text) {
 	case "select":
 		st.Reads = true
 	case "begin", "start":
@@ -91,16 +91,18 @@ func (h *head) classify(st *Statement) {
 		} else if second.is("temp") || second.is("temporary") {
 			st.Verb = DiscardTemp
 		}
-	case "create", "alter", "do", "grant", "revoke", "comment", "security", "cluster":
+	case "do":
+		st.Verb, st.Block = Define, true
+	case "create", "alter", "grant", "revoke", "comment", "security", "cluster":
 		st.Verb = Define
 	case "drop":
 		st.Verb = Drop
 	case "truncate", "analyze", "analyse", "vacuum":
 		st.Verb = Maintain
 	case "reset":
-		st.Verb, st.Name = Reset, dottedName(h.tokens[1:])
+		st.Verb, st.Name = Reset, rest.dottedName()
 	case "set":
-		for _, name := range h.settingNames() {
+		for _, name := range h.settingNames(rest) {
 			st.Settings = append(st.Settings, Setting{Name: name})
 		}
 	}
@@ -121,7 +123,7 @@ func (h *head) naming(st *Statement, verb Verb) {
 }
 
 // settingNames returns what a SET changes for the rest of the session.
-func (h *head) settingNames() []string {
+func (h *head) settingNames(rest lexer) []string {
 	ts := h.tokens[1:]
 	if !ts[1].is(".") {
 		if ts[0].is("local") || ts[0].is("transaction") || ts[0].is("constraints") {
@@ -129,9 +131,10 @@ func (h *head) settingNames() []string {
 		}
 		if ts[0].is("session") && !ts[1].is("authorization") && !ts[1].is("characteristics") {
 			ts = ts[1:]
+			rest.next()
 		}
 	}
-	switch name := dottedName(ts); name {
+	switch name := rest.dottedName(); name {
 	case "session":
 		if ts[1].is("authorization") {
 			return []string{"session_authorization", "role"}
@@ -151,11 +154,11 @@ func (h *head) settingNames() []string {
 }
 
 // dottedName reads a setting's name, such as app.tenant.
-func dottedName(ts []token) string {
+func (l *lexer) dottedName() string {
 	var name strings.Builder
-	name.WriteString(ts[0].unquoted())
-	for rest := ts[1:]; len(rest) > 1 && rest[0].is("."); rest = rest[2:] {
-		name.WriteString("." + rest[1].unquoted())
+	name.WriteString(l.next().unquoted())
+	for l.next().is(".") {
+		name.WriteString("." + l.next().unquoted())
 	}
-	return lowerASCII(name.String())
+	return LowerASCII(name.String())
 }
