@@ -3,6 +3,7 @@ package pgtemp
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -200,4 +201,4 @@ func (c *Conn) Conn() *pgx.Conn {
 func (c *Conn) Stats() Stats { return c.s.Stats() }
 
 // Leases lists the live leases, oldest first. It is safe to call from any goroutine.
-func (c *Conn) Leases() []LeaseInfo { return c.s.Leases() }
+func (c *Conn) Leases() []LeaseInfo { return c.s.Leases(time.Now()) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -119,9 +120,10 @@ func (g *Group) Leases() (leases []LeaseInfo) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.prune()
+	now := time.Now()
 	for _, m := range g.members {
-		leases = append(leases, m.s.Leases()...)
+		leases = append(leases, m.s.Leases(now)...)
 	}
-	slices.SortFunc(leases, func(a, b LeaseInfo) int { return cmp.Compare(b.Age, a.Age) })
+	slices.SortStableFunc(leases, func(a, b LeaseInfo) int { return cmp.Compare(b.Age, a.Age) })
 	return leases
 }

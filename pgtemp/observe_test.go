@@ -122,6 +122,8 @@ func TestGroupAddsUpAPoolFromAnyGoroutine(t *testing.T) {
 			require.Contains(t, leases[0].Owner, "TestGroupAddsUpAPoolFromAnyGoroutine")
 			require.Contains(t, leases[0].Site, "observe_test.go:")
 			require.Greater(t, leases[0].Age, leases[1].Age)
+			later := group.Leases()
+			require.Equal(t, leases[0].Age-leases[1].Age, later[0].Age-later[1].Age, "ages are of one moment, or a pause would reorder them")
 			return nil
 		})
 	}))

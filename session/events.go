@@ -168,12 +168,12 @@ func (s *Session) Stats() Stats {
 	}
 }
 
-// Leases lists the live leases, oldest first.
-func (s *Session) Leases() (leases []LeaseInfo) {
+// Leases lists the live leases, oldest first, with their ages at one moment so that they compare.
+func (s *Session) Leases(now time.Time) (leases []LeaseInfo) {
 	for _, l := range s.pool.Leases() {
 		if l.Live() {
-			owner := l.Owner()
-			leases = append(leases, LeaseInfo{l.Table().Name(), owner.Name(), owner.Site(), time.Since(l.Taken()), l.Data.rows.Load()})
+			owner, age := l.Owner(), max(now.Sub(l.Taken()), 0)
+			leases = append(leases, LeaseInfo{l.Table().Name(), owner.Name(), owner.Site(), age, l.Data.rows.Load()})
 		}
 	}
 	return leases

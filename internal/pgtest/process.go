@@ -34,6 +34,7 @@ wait
 type process struct {
 	dir   string
 	port  int
+	held  net.Listener // keeps the port from other tests until the program needs it
 	owner *syscall.Credential // nil unless we are root, which the servers refuse to be
 	cmd   *exec.Cmd
 	stdin io.WriteCloser
@@ -44,8 +45,7 @@ func newProcess() (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer listener.Close()
-	p := &process{port: listener.Addr().(*net.TCPAddr).Port}
+	p := &process{port: listener.Addr().(*net.TCPAddr).Port, held: listener}
 	if p.dir, err = os.MkdirTemp("", "pgtemp-"); err != nil || os.Geteuid() != 0 {
 		return p, err
 	}
@@ -89,6 +89,7 @@ func (p *process) start(stopSignal string, args ...string) (err error) {
 	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
 		return err
 	}
+	_ = p.held.Close() // closed already, if this is a second start
 	if err := p.cmd.Start(); err != nil {
 		return err
 	}
@@ -109,6 +110,7 @@ func (p *process) start(stopSignal string, args ...string) (err error) {
 
 func (p *process) stop(order string) error {
 	if p.cmd == nil {
+		_ = p.held.Close()
 		return os.RemoveAll(p.dir)
 	}
 	_, err := io.WriteString(p.stdin, order+"\n")

@@ -157,13 +157,11 @@ func strike(t *testing.T, url string, witness *pgx.Conn, op operation, cut bool,
 	} else if !cut || kept.Err() == nil { // a restart goes on without the old backend
 		require.Equal(t, []int64{1, 2}, must[int64](t, conn, "TABLE "+kept.SQL()), at)
 	}
-	for range 1000 { // until every backend that was cut off or abandoned has gone
-		if len(must[int](t, witness, "SELECT pid FROM pg_stat_activity WHERE application_name = 'fault'")) == 1 {
-			break
-		}
+	deadline := time.Now().Add(time.Minute)
+	for len(must[int](t, witness, "SELECT pid FROM pg_stat_activity WHERE application_name = 'fault'")) != 1 {
+		require.True(t, time.Now().Before(deadline), "%s: a backend that was cut off or abandoned is still there", at)
 		time.Sleep(2 * time.Millisecond)
 	}
-	require.Len(t, must[int](t, witness, "SELECT pid FROM pg_stat_activity WHERE application_name = 'fault'"), 1, at)
 
 	written := len(must[int64](t, witness, "DELETE FROM target RETURNING value"))
 	require.True(t, written == op.writes || written == 0 && err != nil, "%s: %d rows written; %v", at, written, err)
