@@ -34,7 +34,7 @@ wait
 type process struct {
 	dir   string
 	port  int
-	held  net.Listener // keeps the port from other tests until the program needs it
+	held  net.Listener        // keeps the port from other tests until the program needs it
 	owner *syscall.Credential // nil unless we are root, which the servers refuse to be
 	cmd   *exec.Cmd
 	stdin io.WriteCloser
