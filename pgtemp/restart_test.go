@@ -281,6 +281,16 @@ func TestCustomSettingsThatARestartKeepsDoNotStopIt(t *testing.T) {
 	restart(t, conn)
 }
 
+func TestRestartMovesRowsWithoutTheUsersStatementTimeout(t *testing.T) {
+	conn := connect(t)
+	exec(t, conn, fmt.Sprintf(`SET statement_timeout = '1h';
+		CREATE DOMAIN unhurried AS int8 CHECK (pg_backend_pid() = %d OR current_setting('statement_timeout') = '0')`, pid(t, conn)))
+	table := loadRows(t, conn, keys(1), pgtemp.Type("id", "unhurried"))
+	restart(t, conn)
+	holds(t, conn, table, 1)
+	require.Equal(t, "1h", value[string](t, conn, "SHOW statement_timeout"))
+}
+
 func TestRestartMovesALeaseWithItsOwnersComment(t *testing.T) {
 	conn := connect(t)
 	table := load(t, conn, 1)

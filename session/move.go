@@ -30,8 +30,8 @@ UNION ALL SELECT 'after', replace(pg_get_indexdef(indexrelid), format(' ON %s.',
 UNION ALL SELECT 'format', CASE WHEN bool_and(t.typsend <> 0 AND coalesce(e.typsend <> 0, true)) THEN 'binary' ELSE 'text' END
   FROM col JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_type e ON e.oid = t.typelem`
 
-// noTimeout exempts the move from a limit that the user set for their own statements.
-const noTimeout = "SET LOCAL statement_timeout = 0"
+// noTimeout exempts a restart's long statements from a limit that the user set for their own.
+const noTimeout = "SELECT set_config('statement_timeout', '0', true)"
 
 // move streams a table to the next session's backend.
 func (s *Session) move(ctx context.Context, next *Session, t *table) error {

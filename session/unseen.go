@@ -5,7 +5,9 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgerrcode"
 
@@ -18,33 +20,36 @@ import (
 
 // spelling captures a dotted name after set_config, current_setting or SET. Go and
 // PostgreSQL read it alike.
-var spelling = regexp.MustCompile(`(?i)(?:(?:set_config|current_setting)"?\s*\(\s*e?'+|set\s+(?:session\s+)?)([^\s'=;,().]+\.[^\s'=;,()]+)`)
+const spelling = `(?i)(?:(?:set_config|current_setting)"?\s*\(\s*e?'+|set\s+(?:session\s+)?)([^\s'=;,().]+\.[^\s'=;,()]+)`
 
-const spelledSQL = `SELECT DISTINCT found[1] FROM pg_proc, regexp_matches(prosrc, $1, 'g') found WHERE oid >= 16384`
+var (
+	spelled     = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(spelling) })
+	settingName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\w$]+(\.[\pL\w$]+)+$`) })
+)
+
+const spelledSQL = `SELECT DISTINCT found[1] FROM pg_proc, regexp_matches(prosrc, $2, 'g') found WHERE oid >= $1`
 
 // parsedSQL serves policies and standard function bodies, which are kept as parse trees. It
 // returns the first constant after each call, as the numbers of its bytes. To decompile a tree
 // would lock its tables, and fail if one were being dropped.
 const parsedSQL = `SELECT DISTINCT found[1] FROM (
-  SELECT prosqlbody::text FROM pg_proc WHERE oid >= 16384 UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_policy
+  SELECT prosqlbody::text FROM pg_proc WHERE oid >= $1 UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_policy
 ) code(tree), regexp_matches(tree, (
   SELECT format(':funcid (?:%s) [^[]*[[]([-0-9 ]*)', string_agg(oid::text, '|')) FROM pg_proc WHERE proname IN ('set_config', 'current_setting')
 ), 'g') found`
-
-var settingName = regexp.MustCompile(`^[\pL\w$]+(\.[\pL\w$]+)+$`)
 
 // candidates are names that may be those of custom settings.
 type candidates map[string]struct{}
 
 func (c candidates) add(name string) {
-	if name = strings.ReplaceAll(name, `"`, ""); settingName.MatchString(name) {
+	if name = strings.ReplaceAll(name, `"`, ""); settingName().MatchString(name) {
 		c[sqltext.LowerASCII(name)] = struct{}{}
 	}
 }
 
 // addSpelled adds those in a DO block, of which the server keeps no copy.
 func (c candidates) addSpelled(block string) {
-	for _, found := range spelling.FindAllStringSubmatch(block, -1) {
+	for _, found := range spelled().FindAllStringSubmatch(block, -1) {
 		c.add(found[1])
 	}
 }
@@ -64,11 +69,11 @@ func (s *Session) unseenSettings(ctx context.Context, next *Session) (lost []str
 	if s.conn.IsClosed() || s.roaming() || s.hookRestores("*") {
 		return nil, nil
 	}
-	names := maps.Clone(s.inBlocks)
+	names, first := maps.Clone(s.inBlocks), strconv.Itoa(firstUserOID)
 	err = unlessDenied(s.fly(ctx, flight{body: []step{
-		{sql: "SELECT set_config('statement_timeout', '0', true)"},
-		{sql: spelledSQL, args: texts(spelling.String()), row: func(v [][]byte) { names.add(string(v[0])) }},
-		{sql: parsedSQL, row: func(v [][]byte) { names.addConstant(string(v[0])) }},
+		{sql: noTimeout},
+		{sql: spelledSQL, args: texts(first, spelling), row: func(v [][]byte) { names.add(string(v[0])) }},
+		{sql: parsedSQL, args: texts(first), row: func(v [][]byte) { names.addConstant(string(v[0])) }},
 	}}))
 	if err != nil {
 		return nil, err
@@ -77,10 +82,14 @@ func (s *Session) unseenSettings(ctx context.Context, next *Session) (lost []str
 		if s.hookRestores(name) || s.settings.knows(name) {
 			continue
 		}
-		var here, there customValue
-		if err = s.readCustom(ctx, name, &here); err == nil && here.exists {
-			err = next.readCustom(ctx, name, &there)
+		here, err := s.readCustom(ctx, name)
+		if err != nil {
+			return nil, err
 		}
+		if !here.exists {
+			continue
+		}
+		there, err := next.readCustom(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -102,8 +111,9 @@ type customValue struct {
 const customSQL = `SELECT value, value <> set_config($1, NULL, true) FROM current_setting($1, true) value
 WHERE value IS NOT NULL AND NOT EXISTS (SELECT FROM pg_settings WHERE lower(name) = $1)`
 
-func (s *Session) readCustom(ctx context.Context, name string, into *customValue) error {
-	return unlessDenied(s.ask(ctx, customSQL, texts(name), func(v [][]byte) { *into = customValue{string(v[0]), true, boolean(v[1])} }))
+func (s *Session) readCustom(ctx context.Context, name string) (value customValue, err error) {
+	err = s.ask(ctx, customSQL, texts(name), func(v [][]byte) { value = customValue{string(v[0]), true, boolean(v[1])} })
+	return value, unlessDenied(err)
 }
 
 // unlessDenied passes over what is closed to the session: the source of functions, or
