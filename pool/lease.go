@@ -19,7 +19,7 @@ var (
 	errRemoved = errors.New("its table left the pool")
 )
 
-// lastLeaseID is shared by all pools, so that a stamp sent over the wrong
+// lastLeaseID is shared by all pools, so that a lease name sent over the wrong
 // connection cannot match a lease there.
 var lastLeaseID atomic.Uint64
 
@@ -77,8 +77,8 @@ func (l *Lease[T, L]) Owner() Owner { return l.owner }
 // Taken returns when the lease began.
 func (l *Lease[T, L]) Taken() time.Time { return epoch.Add(l.taken) }
 
-// Stamp returns an identifier, t_N_l17, that stands for this lease alone.
-func (l *Lease[T, L]) Stamp() string { return l.stem + "_l" + strconv.FormatUint(l.id, 10) }
+// Name returns the lease name: an identifier, t_N_l17, that stands for this lease alone.
+func (l *Lease[T, L]) Name() string { return l.stem + "_l" + strconv.FormatUint(l.id, 10) }
 
 // Table returns the table that the lease holds, or held last.
 func (l *Lease[T, L]) Table() *Table[T, L] {
@@ -103,7 +103,7 @@ func (l *Lease[T, L]) Err() error {
 	if !l.released {
 		return l.loss
 	}
-	return l.epitaph().err()
+	return l.summary().err()
 }
 
 // Release ends the lease, and reports whether this call did so.
@@ -117,7 +117,7 @@ func (l *Lease[T, L]) Release() bool {
 	l.released = true
 	l.vacate()
 	delete(p.leases, l.id)
-	p.ended[p.endings%len(p.ended)] = l.epitaph()
+	p.ended[p.endings%len(p.ended)] = l.summary()
 	p.endings++
 	return true
 }
@@ -142,7 +142,7 @@ func (l *Lease[T, L]) lose(cause error) bool {
 }
 
 // Vacate frees the table of a lost lease for other owners. That is safe when the
-// lease's owner knows the table only by its stamp.
+// lease's owner knows the table only by the lease name.
 func (l *Lease[T, L]) Vacate() {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
@@ -157,7 +157,7 @@ func (l *Lease[T, L]) vacate() {
 		return
 	}
 	t.lease = nil
-	if t.state == Doomed {
+	if t.state == RetireOnRelease {
 		l.pool.move(t, Retired)
 	} else {
 		l.pool.move(t, Idle)
@@ -165,12 +165,12 @@ func (l *Lease[T, L]) vacate() {
 }
 
 // Renew makes an unreleased lease live on a table of the given shape, in place of
-// the one it holds or has lost. Its ID and stamp stay the same.
+// the one it holds or has lost. Its ID and name stay the same.
 func (l *Lease[T, L]) Renew(shape *Shape) error {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
 	if l.released {
-		return l.epitaph().err()
+		return l.summary().err()
 	}
 	l.vacate()
 	if err := l.pool.assign(l, shape); err != nil {
@@ -181,17 +181,17 @@ func (l *Lease[T, L]) Renew(shape *Shape) error {
 	return nil
 }
 
-// epitaph is what the pool remembers of a released lease.
-type epitaph struct {
+// endedLease is what the pool remembers of a released lease.
+type endedLease struct {
 	id    uint64
 	table string
 	owner Owner
 	loss  error
 }
 
-func (l *Lease[T, L]) epitaph() epitaph { return epitaph{l.id, l.table.name, l.owner, l.loss} }
+func (l *Lease[T, L]) summary() endedLease { return endedLease{l.id, l.table.name, l.owner, l.loss} }
 
-func (e epitaph) err() error {
+func (e endedLease) err() error {
 	if e.loss != nil {
 		return fmt.Errorf("%w; before that, %w", ErrReleased, e.loss)
 	}

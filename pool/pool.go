@@ -31,11 +31,14 @@ var (
 // epoch lets times be offsets, which take one reading of the clock where time.Now takes two.
 var epoch = time.Now()
 
-// Limits bounds a pool. A zero value allows none: no lease, no idle table, no wait.
+// Limits bounds a pool.
 type Limits struct {
+	// For each of these, zero allows none: no lease, no idle table, no wait.
 	MaxLeases   int
 	MaxIdle     int
 	IdleTimeout time.Duration
+	// MaxIdleLocks limits the sum of the idle tables' Shape.Locks. Zero sets no limit.
+	MaxIdleLocks int
 }
 
 // Pool is the registry of one connection's tables.
@@ -48,8 +51,9 @@ type Pool[T, L any] struct {
 	tables    map[string]*Table[T, L]
 	leases    map[uint64]*Lease[T, L] // not yet released, whether live or lost
 	count     [Removed + 1]int
-	firstSlot int // above every retired slot, so no new bucket repeats a burnt name
-	ended     [256]epitaph
+	idleLocks int
+	firstSlot int // above every retired slot, so no new bucket repeats a retired name
+	ended     [256]endedLease
 	endings   int
 	returns   uint64
 }
@@ -95,7 +99,7 @@ func (p *Pool[T, L]) Acquire(shape *Shape, owner Owner, data L) (*Lease[T, L], e
 }
 
 func (p *Pool[T, L]) assign(l *Lease[T, L], shape *Shape) error {
-	if held := p.count[Leased] + p.count[Doomed]; held >= p.limits.MaxLeases {
+	if held := p.count[Leased] + p.count[RetireOnRelease]; held >= p.limits.MaxLeases {
 		return fmt.Errorf("%w: this connection has %d; release some or raise the limit", ErrTooManyLeases, held)
 	}
 	var t *Table[T, L]
@@ -108,7 +112,9 @@ func (p *Pool[T, L]) assign(l *Lease[T, L], shape *Shape) error {
 		}
 	}
 	p.move(t, Leased)
-	t.lease, t.used, l.table = l, l.taken, t
+	t.lease = l
+	t.used = l.taken
+	l.table = t
 	return nil
 }
 
@@ -134,7 +140,8 @@ func (p *Pool[T, L]) add(shape *Shape) (*Table[T, L], error) {
 	}
 	t := &Table[T, L]{shape: shape, bucket: b, pool: p, state: Removed, slot: b.nextSlot, used: time.Since(epoch)}
 	if n := len(b.freeSlots); n > 0 {
-		t.slot, b.freeSlots = b.freeSlots[n-1], b.freeSlots[:n-1]
+		t.slot = b.freeSlots[n-1]
+		b.freeSlots = b.freeSlots[:n-1]
 	} else {
 		b.nextSlot++
 	}
@@ -155,9 +162,11 @@ func (p *Pool[T, L]) move(t *Table[T, L], to State) {
 			i--
 		}
 		b.idle = slices.Delete(b.idle, i, i+1)
+		p.idleLocks -= t.shape.Locks
 	}
 	if to == Idle {
 		b.idle = append(b.idle, t)
+		p.idleLocks += t.shape.Locks
 		p.returns++
 		t.idleOrder = p.returns
 	}
@@ -168,16 +177,21 @@ func (p *Pool[T, L]) move(t *Table[T, L], to State) {
 }
 
 func (p *Pool[T, L]) noteSurplus() {
-	if surplus := p.count[Retired] > 0 || p.count[Idle] > p.limits.MaxIdle; surplus != p.surplus.Load() {
+	surplus := p.count[Retired] > 0 || p.tooManyIdle()
+	if surplus != p.surplus.Load() {
 		p.surplus.Store(surplus)
 	}
+}
+
+func (p *Pool[T, L]) tooManyIdle() bool {
+	return p.count[Idle] > p.limits.MaxIdle || p.limits.MaxIdleLocks > 0 && p.idleLocks > p.limits.MaxIdleLocks
 }
 
 // HasSurplus reports whether a table is retired or too many are idle. It takes no lock.
 func (p *Pool[T, L]) HasSurplus() bool { return p.surplus.Load() }
 
 // Evict retires the idle tables whose last lease began IdleTimeout ago, and the least recently used of
-// those past the cap. It returns the latest time at which to call it again.
+// those past the limits. It returns the latest time at which to call it again.
 func (p *Pool[T, L]) Evict(now time.Time) (next time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -185,7 +199,8 @@ func (p *Pool[T, L]) Evict(now time.Time) (next time.Time) {
 	slices.SortFunc(idle, func(a, b *Table[T, L]) int { return cmp.Compare(a.idleOrder, b.idleOrder) })
 	next = now.Add(p.limits.IdleTimeout)
 	for _, t := range idle {
-		if expiry := epoch.Add(t.used).Add(p.limits.IdleTimeout); p.count[Idle] > p.limits.MaxIdle || !expiry.After(now) {
+		expiry := epoch.Add(t.used).Add(p.limits.IdleTimeout)
+		if p.tooManyIdle() || !expiry.After(now) {
 			p.move(t, Retired)
 		} else if expiry.Before(next) {
 			next = expiry
@@ -233,7 +248,7 @@ func (p *Pool[T, L]) inState(states ...State) []*Table[T, L] {
 func (p *Pool[T, L]) Count() (held, idle int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.count[Leased] + p.count[Doomed], p.count[Idle]
+	return p.count[Leased] + p.count[RetireOnRelease], p.count[Idle]
 }
 
 // Lease finds the unreleased lease, live or lost, with the given ID. For any other

@@ -44,6 +44,8 @@ func TestEveryPartOfAShapeChangesItsName(t *testing.T) {
 		func(s *pool.Shape) { s.Key = []string{"a"} },
 		func(s *pool.Shape) { s.Indexes = [][]string{{"a"}} },
 		func(s *pool.Shape) { s.Class++ },
+		func(s *pool.Shape) { s.Backend++ },
+		func(s *pool.Shape) { s.DropOnCommit = true },
 	} {
 		s := shape("a")
 		change(s)
@@ -56,7 +58,7 @@ func TestEveryPartOfAShapeChangesItsName(t *testing.T) {
 func TestParseName(t *testing.T) {
 	l := acquire(t, newPool(), shape("a"))
 	name := l.Table().Name()
-	for identifier, want := range map[string]uint64{name: 0, l.Stamp(): l.ID(), name + "_pkey": 0, name + "_l99999999999999999999999": 0} {
+	for identifier, want := range map[string]uint64{name: 0, l.Name(): l.ID(), name + "_pkey": 0, name + "_l99999999999999999999999": 0} {
 		table, id, ok := pool.ParseName(identifier)
 		require.True(t, ok && table == name && id == want, identifier)
 	}
@@ -67,7 +69,7 @@ func TestParseName(t *testing.T) {
 }
 
 func TestClassesStepByFour(t *testing.T) {
-	for rows, want := range map[int]pool.Class{0: pool.Large, 1: 1, 16: 1, 17: 2, 64: 2, 65: 3, pool.SmallRows: pool.Classes - 1, pool.SmallRows + 1: pool.Large} {
+	for rows, want := range map[int]pool.Class{0: pool.Unsized, 1: 1, 16: 1, 17: 2, 64: 2, 65: 3, pool.SmallRows: 5, pool.SmallRows + 1: pool.Large} {
 		require.Equal(t, want, pool.ClassOf(rows), rows)
 	}
 }
@@ -122,10 +124,10 @@ func TestLostLeaseHoldsItsTableUntilVacated(t *testing.T) {
 	require.NotSame(t, l.Table(), acquire(t, p, shape("a")).Table())
 
 	l.Vacate()
-	next, stamp := acquire(t, p, shape("a")), l.Stamp()
+	next, stamp := acquire(t, p, shape("a")), l.Name()
 	require.Same(t, l.Table(), next.Table())
 	require.NoError(t, l.Renew(shape("a")))
-	require.Equal(t, stamp, l.Stamp())
+	require.Equal(t, stamp, l.Name())
 	require.True(t, l.Live() && l.Release())
 	require.Same(t, next, next.Table().Lease())
 	require.ErrorIs(t, l.Renew(shape("a")), pool.ErrReleased)

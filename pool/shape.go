@@ -46,6 +46,13 @@ type Shape struct {
 	Class   Class
 	// Name, if set, replaces t_N. Such a shape has a single slot.
 	Name string
+	// Backend keeps the names of one backend's tables from those of any other, so that
+	// SQL sent over the wrong connection fails.
+	Backend uint64
+	// DropOnCommit is set for tables that end with the transaction that made them.
+	DropOnCommit bool
+	// Locks is how many locks it takes to drop such a table.
+	Locks int
 
 	fingerprint atomic.Uint64 // zero until first computed
 }
@@ -103,7 +110,7 @@ func (s *Shape) Fingerprint() uint64 {
 	if known := s.fingerprint.Load(); known != 0 {
 		return known
 	}
-	b := fmt.Appendf(nil, "%q %d %q %q", s.Name, s.Class, s.Key, s.Indexes)
+	b := fmt.Appendf(nil, "%q %d %q %q %d %t", s.Name, s.Class, s.Key, s.Indexes, s.Backend, s.DropOnCommit)
 	for _, c := range s.Columns {
 		b = fmt.Appendf(b, " %q %q %d %q %d", c.Name, c.Type, c.OID, c.Collation.Name, c.Collation.OID)
 	}
@@ -117,18 +124,20 @@ func (s *Shape) Fingerprint() uint64 {
 type Class uint8
 
 const (
-	// Large is the class of loads above SmallRows and of loads of unknown size.
+	// Large is the class of loads above SmallRows.
 	Large Class = 0
-	// Classes is the number of classes.
-	Classes = 6
+	// Unsized is the class of tables that start empty, and that their owners fill.
+	Unsized Class = 6
 	// SmallRows is the row count of the biggest load outside Large.
 	SmallRows = 4096
 )
 
-// ClassOf returns the class of a load: up to 16 rows, then steps of four. An
-// empty load is Large, because its owner will fill it to an unknown size.
+// ClassOf returns the class of a load: up to 16 rows, then steps of four.
 func ClassOf(rows int) Class {
-	if rows <= 0 || rows > SmallRows {
+	if rows == 0 {
+		return Unsized
+	}
+	if rows > SmallRows {
 		return Large
 	}
 	class := Class(1)

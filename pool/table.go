@@ -4,9 +4,9 @@ import "time"
 
 // State is where a table stands in its life:
 //
-//	Idle ⇄ Leased → Doomed
-//	  ↓               ↓
-//	Retired ←─────────┘
+//	Idle ⇄ Leased → RetireOnRelease
+//	  ↓                   ↓
+//	Retired ←─────────────┘
 //
 // Remove leads from any state to Removed.
 type State uint8
@@ -16,8 +16,8 @@ const (
 	Idle State = iota
 	// Leased tables have an owner.
 	Leased
-	// Doomed tables have an owner, and are retired when that lease ends.
-	Doomed
+	// RetireOnRelease tables have an owner, and are retired when that lease ends.
+	RetireOnRelease
 	// Retired tables are never handed out again and wait to be dropped.
 	Retired
 	// Removed tables are no longer in the pool.
@@ -31,7 +31,7 @@ type Table[T, L any] struct {
 	Data T
 
 	name   string
-	stem   string // the t_N that stamps start with; differs from name if the shape names the table
+	stem   string // the t_N that lease names start with; differs from name if the shape names the table
 	slot   int
 	shape  *Shape
 	bucket *bucket[T, L]
@@ -39,10 +39,10 @@ type Table[T, L any] struct {
 
 	// Guarded by pool.mu.
 	state     State
-	lease     *Lease[T, L]  // set while Leased or Doomed
+	lease     *Lease[T, L]  // set while Leased or RetireOnRelease
 	used      time.Duration // when its last lease began, from epoch
 	idleOrder uint64
-	burnt     bool // the name must never be used again
+	nameRetired     bool // the name must never be used again
 }
 
 // Name returns the table's real name, unquoted and without a schema.
@@ -72,14 +72,16 @@ func (t *Table[T, L]) Retire() {
 	p := t.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t.burnt = true
-	p.firstSlot = max(p.firstSlot, t.slot+1)
+	t.nameRetired = true
+	if t.shape.Name == "" {
+		p.firstSlot = max(p.firstSlot, t.slot+1)
+	}
 	switch t.state {
 	case Idle:
 		p.move(t, Retired)
 	case Leased:
-		p.move(t, Doomed)
-	case Doomed, Retired, Removed:
+		p.move(t, RetireOnRelease)
+	case RetireOnRelease, Retired, Removed:
 	}
 }
 
@@ -100,9 +102,10 @@ func (t *Table[T, L]) Remove() bool {
 	delete(p.tables, t.name)
 
 	b := t.bucket
-	if b.tables--; b.tables == 0 {
+	b.tables--
+	if b.tables == 0 {
 		delete(p.buckets, b.fingerprint)
-	} else if !t.burnt {
+	} else if !t.nameRetired {
 		b.freeSlots = append(b.freeSlots, t.slot)
 	}
 	return true

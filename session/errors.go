@@ -3,18 +3,20 @@ package session
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/gopgtemp/go-pgtemp/events"
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
 
-// Package pgtemp documents these errors.
 var (
-	ErrUnavailable   = errors.New("pgtemp: no temp table is possible here")
-	ErrRepeatedKey   = errors.New("pgtemp: the input repeats a key")
+	// ErrUnavailable means that no table can be made here. The error says why.
+	ErrUnavailable = errors.New("pgtemp: no temp table is possible here")
+	// ErrCannotRestart means that Restart found something that cannot move.
 	ErrCannotRestart = errors.New("pgtemp: cannot restart")
 )
 
@@ -26,7 +28,7 @@ var errAborted = fmt.Errorf("pgtemp: %w", &pgconn.PgError{
 // Cause is what took a lease's rows away.
 type Cause string
 
-// The causes. Package pgtemp documents each of them.
+// The causes of a loss.
 const (
 	CauseRollback Cause = "a rollback undid its load"
 	CauseDrop     Cause = "its table was dropped"
@@ -37,7 +39,7 @@ const (
 	CauseRefill   Cause = "refilling it failed"
 )
 
-// LostError is the error of a lease whose rows are gone. It matches ErrLost.
+// LostError is the error of a lease whose rows are gone. It matches pool.ErrLost.
 type LostError struct {
 	Table string
 	Owner string
@@ -46,7 +48,7 @@ type LostError struct {
 	// InTransaction is set if a transaction was open at the loss.
 	InTransaction bool
 	// History is the latest events of the table and the connection, oldest first.
-	History []Event
+	History []events.Event
 	// Err is the error that showed the loss, if one did.
 	Err error
 }
@@ -66,30 +68,43 @@ func (e *LostError) summary() string {
 	return string(e.Cause) + ", outside a transaction"
 }
 
-// Is matches ErrLost.
+// Is matches pool.ErrLost.
 func (e *LostError) Is(target error) bool { return target == pool.ErrLost }
+
+// As lets errors.As find the loss as any error type with the same fields, so that a
+// connection layer can declare and document one of its own.
+func (e *LostError) As(target any) bool {
+	pointer := reflect.ValueOf(target).Elem()
+	if pointer.Kind() != reflect.Pointer || !reflect.TypeOf(e).ConvertibleTo(pointer.Type()) {
+		return false
+	}
+	pointer.Set(reflect.ValueOf(e).Convert(pointer.Type()))
+	return true
+}
 
 func (e *LostError) Unwrap() error { return e.Err }
 
-// serverError returns the server's part of err, or a zero error if it has none.
-func serverError(err error) *pgconn.PgError {
-	var pgErr *pgconn.PgError
-	if !errors.As(err, &pgErr) {
-		return &pgconn.PgError{}
+// lossOf returns err wrapped in the loss of the first lost lease, if there is one.
+func lossOf(leases []*Lease, err error) error {
+	for _, l := range leases {
+		var lost *LostError
+		if errors.As(l.Err(), &lost) {
+			wrapped := *lost
+			wrapped.Err = err
+			return &wrapped
+		}
 	}
-	return pgErr
+	return err
 }
 
-// explainedError is an error with what was being done put in front of it.
-type explainedError struct {
-	doing string
-	err   error
+// loadError is an error from the server, with the lease that was being loaded.
+type loadError struct {
+	table, owner string
+	err          error
 }
 
-func explain(doing string, err error) error { return &explainedError{doing, err} }
-
-func (e *explainedError) Error() string {
-	return "pgtemp: " + e.doing + ": " + strings.TrimPrefix(e.err.Error(), "pgtemp: ")
+func (e *loadError) Error() string {
+	return "pgtemp: loading " + e.table + " for " + e.owner + ": " + strings.TrimPrefix(e.err.Error(), "pgtemp: ")
 }
 
-func (e *explainedError) Unwrap() error { return e.err }
+func (e *loadError) Unwrap() error { return e.err }

@@ -3,339 +3,257 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
-	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/internal/relation"
 	"github.com/gopgtemp/go-pgtemp/pool"
+	"github.com/gopgtemp/go-pgtemp/rowset"
 )
 
-// Request asks for a lease.
-type Request struct {
-	Spec
-	Rows  rowenc.Source
-	Owner pool.Owner
-	// Refill, if set, fills the lease again after it was lost. It gets an empty table.
-	Refill func(context.Context, *Lease) error
-	// Scope, if set, ends the lease and empties its table.
-	Scope *Scope
+// loadLimit is the most that a load sends as array parameters. Wide rows go quicker by COPY sooner.
+var loadLimit = relation.Limit{Rows: pool.SmallRows, Bytes: 1 << 20, SliceValues: 2 * pool.SmallRows}
 
-	layout *layout // in place of Spec, where the server has supplied the types
-	begin  bool    // open a transaction once the rows are in
+// valueBytes is a guess at the size of a value that has not been encoded yet.
+const valueBytes = 12
+
+// handout is one lease on its way to its owner.
+type handout struct {
+	loader *loader
+	lease  *Lease
+	// thenBegin is set if a transaction is to begin once the rows are in. The load commits on
+	// its own, so it neither slows the caller's commit nor dies with a rollback.
+	thenBegin bool
+
+	cannotReset bool
+	plan        plan // of the latest try
+	created     bool
 }
 
-// Lease hands out a table that holds exactly the request's rows.
-func (s *Session) Lease(ctx context.Context, req *Request) (*Lease, error) {
-	if err := s.admit(ctx, req); err != nil {
-		return nil, err
-	}
-	defer s.hold()()
-	h := handout{Session: s, req: req}
-	defer h.withdraw()
-	if err := s.withLayout(ctx, req, req.Rows.Len < 0, func(lay *layout) error { return h.load(ctx, lay) }); err != nil {
-		return nil, err
-	}
-	return h.grant(), nil
+// loadRows takes a table and fills it: in one round trip from arrays, or by COPY in a second.
+func (h *handout) loadRows(ctx context.Context, source rowset.Source) error {
+	return relation.Use(ctx, h.loader.backend.catalog, source, func(layout *relation.Layout) error {
+		h.lease.layout = layout
+		rows, err := layout.Read(ctx, source, relation.Options{Limit: loadLimit, Table: func() (*relation.Table, error) {
+			count := source.Len()
+			if count < 0 {
+				count = pool.SmallRows + 1
+			}
+			return h.startCopy(ctx, pool.ClassOf(count), loadSize{count, count * len(layout.Names) * valueBytes})
+		}})
+		if err != nil {
+			return h.explain(err)
+		}
+		defer rows.Close()
+		if !rows.Copied {
+			err = h.loadArrays(ctx, rows)
+		}
+		if err == nil {
+			h.finish(loadSize{rows.Count, rows.Bytes})
+		}
+		return err
+	})
 }
 
-// admit checks that a lease can live here, and does the housekeeping that is due.
-func (s *Session) admit(ctx context.Context, req *Request) error {
-	if err := s.enter(ctx); err != nil {
+func (h *handout) loadArrays(ctx context.Context, rows *relation.Rows) error {
+	n := loadSize{rows.Count, rows.Bytes}
+	err := h.place(ctx, pool.ClassOf(n.rows), n, func(t *table) []pipeline.Statement {
+		if n.rows == 0 {
+			return h.withEnding(t, nil)
+		}
+		return h.withEnding(t, []pipeline.Statement{insertArrays(t, h.lease.layout, rows)})
+	})
+	if err == nil || !refusedValue(err) || h.loader.backend.inTx() {
 		return err
 	}
-	if s.roaming() && (s.status() == idle || s.sight == foreign && req.Scope == nil) {
-		return fmt.Errorf("%w: a pooler may give each transaction another backend; use With, take the lease in a "+
-			"transaction begun through pgtemp or, if the proxy pins backends, pass PinnedBackend", ErrUnavailable)
+	// Only COPY says in which row and column the server found fault.
+	target, err := h.startCopy(ctx, pool.ClassOf(n.rows), n)
+	if err != nil {
+		return err
 	}
-	if s.status() != idle && (s.sight == foreign || s.chores.chained || s.roaming()) {
-		s.tend(ctx) // such a connection may never be ours outside a transaction
+	return h.explain(rows.CopyInto(ctx, target))
+}
+
+func insertArrays(t *table, layout *relation.Layout, rows *relation.Rows) pipeline.Statement {
+	sql := &t.Data.sql
+	if sql.layout != layout {
+		sql.layout = layout
+		sql.insert = layout.InsertSQL(qualified(t.Name()))
 	}
-	if s.markers.Incident() {
-		return s.survey(ctx, s.pool.Tables())
+	return pipeline.Statement{SQL: sql.insert, Args: rows.Arrays(), Binary: true, Prepare: true}
+}
+
+// startCopy takes an empty table for a COPY. A stream cannot be read twice, so whatever
+// might have to be tried again comes first.
+func (h *handout) startCopy(ctx context.Context, class pool.Class, expected loadSize) (*relation.Table, error) {
+	if err := h.place(ctx, class, expected, nil); err != nil {
+		return nil, err
+	}
+	t := h.lease.table()
+	return &relation.Table{Name: qualified(t.Name()), Before: h.opening(), After: h.withEnding(t, nil)}, nil
+}
+
+// opening returns what comes before the rows in their round trip.
+func (h *handout) opening() []pipeline.Statement {
+	if h.thenBegin {
+		return pipeline.Statements("BEGIN")
 	}
 	return nil
 }
 
-// handout is a lease on its way to its owner.
-type handout struct {
-	*Session
-	req   *Request
-	lease *Lease
-
-	deferred bool // the rows follow in another round trip, with their ANALYZE
-	keepFile bool // TRUNCATE is not possible at the moment
-	replace  bool // a table of ours with the user's name must be dropped first
-	created  bool
-	granted  bool
+// withEnding adds what comes after the rows.
+func (h *handout) withEnding(t *table, statements []pipeline.Statement) []pipeline.Statement {
+	if h.plan.analyze {
+		statements = append(statements, h.loader.backend.analyze(t)...)
+	}
+	if h.plan.writesCatalog() {
+		statements = h.loader.backend.committing(statements)
+	}
+	if h.thenBegin {
+		statements = append(statements, pipeline.Statement{SQL: "COMMIT AND CHAIN"})
+	}
+	return statements
 }
 
-// grant completes the hand-out.
-func (h *handout) grant() *Lease {
-	h.granted = true
-	h.term.leases++
-	kind := EventHit
-	if h.created {
-		kind = EventMiss
-	}
-	h.emit(leaseEvent(kind, h.lease))
-	return h.lease
-}
+// maxTries allows for a dead name, an altered table and one that cannot be reset, in turn.
+const maxTries = 5
 
-// withdraw ends a lease that was never granted, also on a panic.
-func (h *handout) withdraw() {
-	if h.lease != nil && !h.granted {
-		h.lease.Release()
-	}
-}
-
-// load picks the way that the rows travel.
-func (h *handout) load(ctx context.Context, lay *layout) error {
-	rows := &h.req.Rows
-	buf := buffers.Get().(*rowenc.Buffer)
-	defer recycle(buf)
-
-	open := overflow
-	if rows.Len < 0 {
-		open = func() (flight, error) { return h.openStream(ctx, lay) }
-	}
-	if rows.Len <= small.rows && rows.Len*len(lay.fields) <= arrayValues {
-		copied, err := h.feed(ctx, rows, lay.forArrays, buf, small, open)
-		switch {
-		case err == nil && copied.rows > 0:
-			h.filled(h.lease, copied, true)
+// place takes a table for a load of about the given size, and empties it. If fill is not nil,
+// its statements go in the same round trip. A failure that is the table's fault is tried again.
+func (h *handout) place(ctx context.Context, class pool.Class, n loadSize, fill func(*table) []pipeline.Statement) error {
+	ld := h.loader
+	for try := 1; ; try++ {
+		t, err := ld.take(ctx, h.lease, class)
+		if err != nil {
+			return err
+		}
+		h.plan = planLoad(situation{
+			exists: t.Data.exists(), hasStatistics: hasStatistics(t), size: t.Data.size, class: class, load: n,
+			inTx: ld.backend.inTx(), cannotReset: h.cannotReset, now: time.Now(), maxAge: ld.config.MaxTableAge,
+		})
+		err = h.send(ctx, t, fill)
+		if err == nil {
+			h.placed(ctx, t)
 			return nil
-		case err == nil:
-			return h.sendArrays(ctx, lay, buf)
-		case !errors.Is(err, errOverflow):
+		}
+		again, err := h.handleLoadError(t, err)
+		if !again || try == maxTries || ld.backend.status() == pipeline.Aborted {
 			return err
 		}
 	}
-	return h.sendCopy(ctx, lay, buf)
-}
-
-// openStream hands out an empty table before the COPY starts. A stream cannot be read
-// twice, so whatever might have to be retried comes first.
-func (h *handout) openStream(ctx context.Context, lay *layout) (flight, error) {
-	h.deferred = true
-	if err := h.sendArrays(ctx, lay, new(rowenc.Buffer)); err != nil {
-		return flight{}, err
-	}
-	t := h.lease.Table()
-	return flight{body: h.analyzing(t, step{sql: copySQL(t, lay, lay.forArrays)})}, nil
 }
 
 // errBloated makes a hand-out start again, with a reset.
 var errBloated = errors.New("pgtemp: the table's last owner left it far bigger than expected")
 
-func (h *handout) sendArrays(ctx context.Context, lay *layout, buf *rowenc.Buffer) error {
-	n := size{buf.Rows, len(buf.Data)}
-	err := h.place(ctx, lay, n, func(t *table, p plan, witness string) (size, error) {
-		sql := h.sqlFor(t, lay)
-		var fill step
-		if n.rows > 0 {
-			fill = step{sql: sql.insert, args: lay.forArrays.Arrays(buf), binary: true, hot: true}
-		}
-		if t.Data.trusted--; t.Data.trusted > 0 && p.routine() && witness == "" && !h.req.exposed() {
-			return n, h.fly(ctx, h.flight(t, p, step{}, fill))
-		}
-		pages := 0
-		probe := step{sql: sql.probe, hot: true, row: func(v [][]byte) { pages = integer(v[0]) / pageSize }}
-		if witness != "" {
-			probe.sql, probe.args = sql.witnessed, texts(witness)
-		}
-		t.Data.trusted = loadsPerProbe
-		if err := h.fly(ctx, h.flight(t, p, probe, fill)); err != nil || p.create || p.reset {
-			return n, err
-		}
-		if t.Data.pages = pages; pages > 2*p.budget && !h.keepFile {
-			return n, errBloated
-		}
-		return n, nil
-	})
-	if err == nil || !badData(err) || h.status() != idle || h.req.Rows.Len < 0 {
-		return err
+// send makes the table right, empties it and fills it. A table is never trusted to be empty,
+// because a rollback brings rows back.
+func (h *handout) send(ctx context.Context, t *table, fill func(*table) []pipeline.Statement) error {
+	ld := h.loader
+	h.lease.loadToken = ""
+	if ld.backend.inTx() {
+		h.lease.loadToken = newLoadToken()
 	}
-	// Only COPY says in which row and column the server found fault.
-	return h.sendCopy(ctx, lay, buf)
-}
-
-func (h *handout) sendCopy(ctx context.Context, lay *layout, buf *rowenc.Buffer) error {
-	guess := size{h.req.Rows.Len, h.req.Rows.Len * len(lay.fields) * valueBytes}
-	return h.place(ctx, lay, guess, func(t *table, p plan, witness string) (size, error) {
-		probe := step{sql: h.sqlFor(t, lay).probe}
-		if limit := 2 * p.budget * pageSize; limit > 0 && !p.create && !p.reset && !h.keepFile {
-			// No result comes back from this flight, so the server must be the one to object.
-			probe.sql += ", " + notBloated.sql(fmt.Sprintf("pg_relation_size(%s) <= %d", regclass(t.Name()), limit))
-		}
-		if witness != "" {
-			probe.sql += ", " + t.Data.seat.write(literal(witness))
-		}
-		f := h.flight(t, p, probe, step{sql: copySQL(t, lay, lay.forCopy)})
-		return h.feed(ctx, &h.req.Rows, lay.forCopy, buf, size{}, func() (flight, error) { return f, nil })
-	})
-}
-
-// flight puts a hand-out together: make the table right, empty it, fill it. "It was
-// emptied on return" is never trusted, because a rollback brings rows back.
-func (h *handout) flight(t *table, p plan, probe, fill step) (f flight) {
-	if t.Shape().Name != "" {
-		f.guard = append(f.guard, nameCheck(t))
+	var check tableCheck
+	batch := pipeline.Batch{Guarded: h.lease.layout.Check()}
+	if h.plan.create {
+		batch.Guarded = append(batch.Guarded, h.create(ctx, t)...)
+		t.Data.definition = ""
 	}
+	batch.Guarded = append(batch.Guarded, check.statement(t, t.Data.definition, h.lease.loadToken))
 	switch {
-	case p.create && t.Data.foreign:
-		f.guard = append(f.guard, steps(asOwner(t.Name(), "DROP TABLE "+qualified(t.Name()))...)...)
-		fallthrough
-	case p.create:
-		f.guard = append(append(f.guard, steps(createSQL(t)...)...), probe)
-	case p.reset:
-		f.guard = append(f.guard, probe, truncate(t))
-	case probe.sql == "": // outside a transaction, where failure needs no guard
-		f.body = append(make([]step, 0, 3), step{sql: t.Data.sql.checked, hot: true})
-	default:
-		f.guard = append(f.guard, probe)
-		f.body = append(make([]step, 0, 3), step{sql: t.Data.sql.delete, hot: true})
-	}
-	if fill.sql != "" {
-		f.body = append(f.body, fill)
-	}
-	if p.analyze {
-		f.body = append(f.body, h.analyze(t, p.create)...)
-	}
-	if !p.routine() && h.status() == idle {
-		f.body = append(f.body, step{sql: asyncCommit, hot: true})
-	}
-	if h.req.begin {
-		// The load commits on its own, so it neither slows the caller's commit nor dies with a rollback.
-		f.head, f.body = steps("BEGIN"), append(f.body, step{sql: "COMMIT AND CHAIN"})
-	}
-	return f
-}
-
-// maxTries allows for a dead name, a changed shape and a table that cannot be reset, in turn.
-const maxTries = 5
-
-// place takes a table for a load of about the given size and calls send, again after
-// any failure that is the table's fault.
-func (h *handout) place(ctx context.Context, lay *layout, n size, send func(*table, plan, string) (size, error)) error {
-	shape := lay.shape(pool.ClassOf(n.rows))
-	for try := 1; ; try++ {
-		t, err := h.take(ctx, lay, shape)
-		if err != nil {
+	case h.plan.reset:
+		if err := ld.cleaner.addTruncates(ctx, &batch, t); err != nil {
 			return err
 		}
-		p := t.Data.plan(shape.Class, n, h.status() != idle, h.config.Load().MaxTableAge)
-		p.reset = p.reset && !h.keepFile
-		p.analyze = p.analyze && !h.deferred
-		if p.create && h.term.leases == 0 {
-			h.housekeep(ctx, func(ctx context.Context) error { return h.sizeBuffers(ctx, restoreBuffers) })
-		}
-		witness := ""
-		if h.status() != idle {
-			witness = newWitness()
-		}
-		t.Data.dirty = true
-		sent, err := send(t, p, witness)
-		if err == nil {
-			h.placed(ctx, t, p, sent, witness)
-			return nil
-		}
-		if again, err := h.mend(ctx, t, p, err); !again || try == maxTries || h.status() == aborted {
-			return err
-		}
+	case !h.plan.create:
+		batch.Body = append(batch.Body, deleteAll(t))
 	}
-}
+	if fill != nil {
+		batch.Control = h.opening()
+		batch.Body = append(batch.Body, fill(t)...)
+	} else if h.plan.create || h.plan.reset {
+		batch.Body = ld.backend.committing(batch.Body)
+	}
 
-// take points the lease at a table of the shape, of which nothing is in doubt.
-func (h *handout) take(ctx context.Context, lay *layout, shape *pool.Shape) (t *table, err error) {
-	if shape.Name != "" {
-		if err := h.clearName(lay, shape); err != nil {
-			return nil, err
-		}
-	}
-	if h.lease == nil {
-		h.lease, err = h.pool.Acquire(shape, h.req.Owner, h.req.terms())
-	} else {
-		h.lease.Data.loaded = false
-		err = h.lease.Renew(shape)
-	}
-	if err != nil {
-		return nil, err
-	}
-	h.lease.Data.layout = lay
-	t = h.lease.Table()
-	switch {
-	case h.markers.Incident():
-		err = h.survey(ctx, h.pool.Tables())
-	case t.Data.doubted || h.roaming() || h.replace:
-		err = h.survey(ctx, []*table{t})
-	}
-	if h.replace && t.Data.present {
-		t.Data.present, t.Data.foreign = false, true
-	}
-	return t, err
-}
-
-func (req *Request) exposed() bool { return req.Scope != nil && req.Scope.exposed }
-
-func (req *Request) terms() (t terms) {
-	t.exposed = req.exposed()
-	if req.Refill != nil {
-		t.refill = &Request{Spec: req.Spec, Refill: req.Refill, Scope: req.Scope, layout: req.layout}
-		t.refill.Rows.Record = req.Rows.Record
-	}
-	return t
-}
-
-// clearName frees a name of the user's from a table that cannot serve the shape.
-func (h *handout) clearName(lay *layout, shape *pool.Shape) error {
-	if err := h.bind(lay); err != nil {
+	t.Data.mayHoldRows = true
+	if err := ld.registry.send(ctx, batch); err != nil {
 		return err
 	}
-	old := h.pool.Table(shape.Name)
-	if old == nil || old.Lease() != nil && old.Lease() != h.lease {
+	check.declare(t)
+	t.Data.size.pages = check.pages()
+	if h.plan.create || h.plan.reset || h.cannotReset || check.pages() <= 2*h.plan.budget {
 		return nil
 	}
-	if state := old.State(); state == pool.Retired || state == pool.Doomed || old.Shape().Fingerprint() != shape.Fingerprint() {
-		h.forget(old)
-		h.replace = true
+	if batch.Control != nil {
+		ld.backend.wire.RollBack(ctx)
 	}
-	return nil
+	return errBloated
 }
 
-// placed records a load that succeeded.
-func (h *handout) placed(ctx context.Context, t *table, p plan, n size, witness string) {
-	l := h.lease
-	if p.create || p.reset {
+// create returns the statements that make a table.
+func (h *handout) create(ctx context.Context, t *table) (statements []pipeline.Statement) {
+	ld := h.loader
+	if ld.backend.leases == 0 {
+		ld.registry.inBackground(ctx, func(ctx context.Context) error { return ld.backend.sizeBuffers(ctx, restoreBuffersSQL) })
+	}
+	if isNamed(t) {
+		statements = append(statements, pipeline.Statement{SQL: nameIsFreeSQL, Args: pipeline.Text(t.Name()), Prepare: true})
+	}
+	return append(statements, pipeline.Statements(createSQL(t, ld.backend.version)...)...)
+}
+
+// placed records that the lease has its table.
+func (h *handout) placed(ctx context.Context, t *table) {
+	ld, l := h.loader, h.lease
+	switch {
+	case h.plan.create:
+		h.created = true
 		t.Data.emptied()
-		h.changed(t, p.create)
+		ld.tx.noteCreate(t)
+	case h.plan.reset:
+		ld.cleaner.noteTruncated(t)
 	}
-	if p.reset {
-		h.emit(Event{Kind: EventReset, Table: t.Name()})
-	}
-	if h.req.exposed() {
-		t.Data.trusted = 0 // there is no knowing what this owner will write
-	}
-	if t.Data.described > 1 {
-		t.Data.described--
-	} else if t.Data.described == 1 {
+	t.Data.size.budget = h.plan.budget
+	if t.Data.grownLoads > 1 {
+		t.Data.grownLoads--
+	} else if t.Data.grownLoads == 1 {
 		t.Retire()
 	}
-	h.created = p.create
-	h.markers.Clear(t.Name())
-	l.Data.loaded, l.Data.witness = true, witness
-	l.Data.rows.Store(0)
-	h.filled(l, n, p.analyze)
-	if t.Data.budget = p.budget; t.Data.budget > 0 && t.Data.pages > t.Data.budget {
-		h.chores.resetOwed = true
+	ld.registry.markers.Clear(t.Name())
+	l.loaded = true
+	l.rows.Store(0)
+	ld.tx.levels.Note(t, record{Lease: l})
+	if l.request.Scope != nil {
+		l.request.Scope.add(l)
 	}
-	if h.req.begin {
-		h.levels.Begin()
-	}
-	h.levels.Note(t, record{Lease: l})
-	if h.req.Scope != nil {
-		h.req.Scope.add(t, l)
-	}
-	if p.create && h.roaming() {
+	if h.plan.create && ld.backend.shared() {
 		// No client knows all the tables on a shared backend, so whoever adds one trims them.
-		h.housekeep(ctx, func(ctx context.Context) error { return h.dropStrays(ctx, h.config.Load().MaxIdle) })
+		ld.registry.inBackground(ctx, ld.cleaner.trimShared)
 	}
 }
+
+// finish records that the rows are in.
+func (h *handout) finish(n loadSize) {
+	ld, l := h.loader, h.lease
+	t := l.table()
+	l.noteAdded(n, h.plan.analyze)
+	if size := t.Data.size; size.budget > 0 && size.pages > size.budget {
+		ld.registry.owed.reset = true
+	}
+	if h.thenBegin {
+		ld.tx.levels.Begin()
+		ld.tx.levels.Note(t, record{Lease: l})
+	}
+}
+
+// noteAdded records that rows were added to the lease's table, and whether it was then analyzed.
+func (l *Lease) noteAdded(n loadSize, analyzed bool) {
+	state := &l.table().Data
+	total := l.rows.Add(int64(n.rows))
+	state.filled(n)
+	if analyzed {
+		state.analyzed(int(total))
+	}
+}
+

@@ -1,127 +1,138 @@
 package session
 
 import (
-	"math"
-	"time"
+	"context"
+	"errors"
+	"slices"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/internal/relation"
 	"github.com/gopgtemp/go-pgtemp/pool"
+	"github.com/gopgtemp/go-pgtemp/rowset"
 )
 
-// relation is what the session believes about a table on the server. Only speed
-// depends on the belief: every hand-out checks the table and empties it.
-type relation struct {
-	present bool
-	// foreign is set if another table of ours, which must go first, has its name.
-	foreign bool
-	// doubted is set if a rollback that we could not see may have changed it.
-	doubted bool
-	// seenIn is the transaction in which a doubted table was last looked at.
-	seenIn string
-	// revivable is set if it was found missing where a rollback could bring it back.
-	revivable bool
-	// dirty is set if it may hold committed rows.
-	dirty bool
-	// pinnedUntil is when to try again to drop it, after something of the user's depended on it.
-	pinnedUntil time.Time
-
-	// trusted is how many more loads may go by our own count of its pages. Asking for
-	// the size takes system calls, but only that shows what its owners have written.
-	trusted int
-
-	// described is positive once a small table has column statistics. They cannot be removed,
-	// so each load must renew them. It counts the loads until the table is retired for that.
-	described int
-
-	pages     int
-	budget    int // pages of dead rows that its last load would put up with
-	bytes     int // loaded since the last reset; bounds the TOAST table, which pages leaves out
-	resetAt   time.Time
-	statRows  int
-	statPages int // zero if the planner has no row count
-
-	seat seat
-	sql  tableSQL
+// RelationRequest asks for rows in a form that one statement can read.
+type RelationRequest struct {
+	Rows rowset.Source
+	// MaxRows, MaxValues and MaxBytes are the most that travel as array parameters. More go
+	// through a table. Where none is possible, arrays carry up to 768 MB.
+	MaxRows, MaxValues, MaxBytes int
+	// NoTable is set if the statement's end will not be seen, so that no table could be emptied.
+	NoTable bool
+	// Analyze is set if a table needs column statistics, as it does for a join.
+	Analyze bool
+	// Mode is the exec mode in which pgx will send Args. Zero is the connection's own.
+	Mode  pgx.QueryExecMode
+	Owner pool.Owner
 }
 
-const (
-	pageSize    = 8192
-	rowOverhead = 24
-	valueBytes  = 12 // a guess, for rows that are not yet encoded
+// Relation is rows that a statement can read: array parameters, or a table that lasts until its scope closes.
+type Relation struct {
+	rows  *relation.Rows
+	table string
+}
 
-	// A small load removes the last owner's rows with DELETE, which writes no catalog.
-	// Nothing vacuums a temp table, so it is truncated when dead pages pass a budget.
-	minBudget    = 8
-	budgetScale  = 48
-	maxDeadBytes = 8 << 20
+// Len returns the number of rows.
+func (r *Relation) Len() int { return r.rows.Count }
 
-	loadsPerProbe  = 8
-	describedLoads = 100
+// InTable reports whether the rows are in a table, and so have no arguments.
+func (r *Relation) InTable() bool { return r.rows.Copied }
 
-	// The planner scales its row count by the table's size, so dead pages inflate it.
-	// ANALYZE runs when it would be this many times off.
-	maxMisestimate = 4
-	// Estimates up to this many rows all lead to the same plans.
-	fewRows = 10
-)
-
-// stored is the number of bytes that the rows take in a table.
-func (n size) stored() int { return n.bytes + n.rows*rowOverhead }
-
-func (n size) pages() int { return n.stored() / pageSize }
-
-// budget is zero for a load that should start on an empty file: a large one, or an
-// empty one, whose count of zero rows per page would stick when its owner fills it.
-func (n size) budget(inTx bool) int {
-	if pool.ClassOf(n.rows) == pool.Large {
-		return 0
+// SQL returns a query that gives the rows. Its parameters, if any, are numbered from firstParam.
+func (r *Relation) SQL(firstParam int) string {
+	if r.InTable() {
+		return "TABLE " + r.table
 	}
-	// Every scan pays for the dead pages, and a reset's cost is shared by the loads
-	// before it. The sum is least near the square root of a load's growth.
-	budget := max(minBudget, int(budgetScale*math.Sqrt(float64(n.stored())/pageSize)))
-	if inTx {
-		return 3 * budget // there a reset also makes the user's commit wait for the disk
+	return r.rows.SelectSQL(firstParam)
+}
+
+// Args returns the values of those parameters, for pgx. A tracer that prints them shows no rows,
+// except in the exec modes that send only text.
+func (r *Relation) Args() []any {
+	if r.InTable() {
+		return nil
 	}
-	return budget
+	return r.rows.Args()
 }
 
-// plan is the catalog work that goes with a load.
-type plan struct {
-	create, reset, analyze bool
-	budget                 int
-}
-
-// routine reports whether there is none.
-func (p plan) routine() bool { return !p.create && !p.reset && !p.analyze }
-
-func (r *relation) plan(class pool.Class, n size, inTx bool, maxAge time.Duration) plan {
-	p := plan{create: !r.present, budget: n.budget(inTx)}
-	p.reset = r.present && (r.pages > p.budget || r.bytes > maxDeadBytes || time.Since(r.resetAt) > maxAge)
-	p.analyze = p.create || p.reset || class == pool.Large || r.described > 0 || r.misestimates(n.rows, r.pages+n.pages())
-	return p
-}
-
-func (r *relation) misestimates(rows, pages int) bool {
-	if r.statPages == 0 {
-		return true
+// Arrays is Args in PostgreSQL's binary format, valid until the call that made the relation returns.
+func (r *Relation) Arrays() [][]byte {
+	if r.InTable() {
+		return nil
 	}
-	rows, estimate := max(rows, fewRows), max(r.statRows*max(pages, 1)/r.statPages, fewRows)
-	return estimate > maxMisestimate*rows || rows > maxMisestimate*estimate
+	return r.rows.Arrays()
 }
 
-// emptied notes a CREATE or a TRUNCATE.
-func (r *relation) emptied() {
-	r.present, r.foreign, r.resetAt = true, false, time.Now()
-	r.pages, r.bytes, r.statRows, r.statPages = 0, 0, 0, 0
+// WithRelation calls use with the request's rows. If a type proves to have changed since it
+// was last looked up, it does so once more, unless a stream has been read.
+func (sc *Scope) WithRelation(ctx context.Context, req RelationRequest, use func(*Relation) error) error {
+	s := sc.session
+	if s.backend.wire.Busy() {
+		return pipeline.ErrBusy
+	}
+	s.catchUp(ctx)
+	defer s.restarts.postpone()()
+	mode := req.Mode
+	if mode == 0 {
+		mode = s.backend.wire.Mode()
+	}
+	options := relation.Options{
+		Limit:    relation.Limit{Rows: req.MaxRows, SliceValues: req.MaxValues, Bytes: req.MaxBytes},
+		Literals: mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol,
+	}
+	err := relation.Use(ctx, s.backend.catalog, req.Rows, func(layout *relation.Layout) error {
+		// Other types of the user's are cast by name. A domain travels as its base type, which may have changed.
+		if slices.ContainsFunc(layout.Types, func(t *catalog.Type) bool { return t.Domain }) {
+			if err := s.backend.wire.Send(ctx, pipeline.Batch{Guarded: layout.Check()}); err != nil {
+				return err
+			}
+		}
+		var staged *Lease
+		options.Table = func() (table *relation.Table, err error) {
+			staged, table, err = sc.stage(ctx, &req, layout)
+			return table, err
+		}
+		rows, err := layout.Read(ctx, req.Rows, options)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		r := &Relation{rows: rows}
+		if rows.Copied {
+			staged.noteAdded(loadSize{rows.Count, rows.Bytes}, req.Analyze)
+			r.table = qualified(staged.TableName())
+		}
+		return use(r)
+	})
+	return s.registry.observe(ctx, err)
 }
 
-// filled notes that rows were added, and an ANALYZE of the total if that is not negative.
-func (r *relation) filled(n size, analyzedRows int) {
-	r.dirty = true
-	r.bytes += n.bytes
-	if r.pages += n.pages(); n.rows > 0 {
-		r.pages = max(r.pages, 1)
+// stage leases an empty table for a relation's rows. It returns nil if none is possible.
+func (sc *Scope) stage(ctx context.Context, req *RelationRequest, layout *relation.Layout) (*Lease, *relation.Table, error) {
+	isSystemColumn := func(name string) bool { return slices.Contains(systemColumns, name) }
+	if req.NoTable || slices.ContainsFunc(layout.Names, isSystemColumn) {
+		return nil, nil, nil
 	}
-	if analyzedRows >= 0 {
-		r.statRows, r.statPages = analyzedRows, r.pages
+	class := pool.Unsized
+	if req.Analyze {
+		class = pool.Large
 	}
+	var table *relation.Table
+	l, err := sc.open(ctx, Request{Owner: req.Owner}, false, func(h *handout) (err error) {
+		h.lease.layout = layout
+		table, err = h.startCopy(ctx, class, loadSize{})
+		return err
+	})
+	switch {
+	case errors.Is(err, ErrUnavailable):
+		return nil, nil, nil
+	case err != nil:
+		return nil, nil, err
+	case !req.Analyze:
+		table.After = nil
+	}
+	return l, table, nil
 }

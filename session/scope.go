@@ -4,191 +4,234 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
 
-// Scope is the life of the leases in one call of a helper. When it closes, they end
-// and their tables are emptied, so that the connection can pass to someone else.
+// Scope is the life of the leases in one piece of work, such as a callback. When it closes,
+// they end and their tables are emptied, so that the connection can pass to someone else.
 type Scope struct {
-	s         *Session
-	exposed   bool
-	own       bool // the scope began the transaction
-	closed    bool
+	session *Session
+	exposed bool
+	ownsTx  bool
+	closed  bool
+
 	first     *Lease
-	leases    map[*table]*Lease // the latest on each table
+	latest    map[*table]*Lease // on each table that the scope has used
 	displaced []*Lease          // lost, and their tables taken by others
 }
 
-// Scope opens a scope. Set exposed if its SQL may go around the wrapper.
-func (s *Session) Scope(exposed bool) *Scope {
-	return &Scope{s: s, exposed: exposed, leases: make(map[*table]*Lease, 1)}
-}
+// Scope opens a scope, and sends nothing. Set exposed if SQL that names its leases may go
+// around the session. Close or Abandon must follow.
+func (s *Session) Scope(exposed bool) *Scope { return &Scope{session: s, exposed: exposed} }
 
-// Own reports whether the scope began the transaction that it runs in.
-func (sc *Scope) Own() bool { return sc.own }
+// OwnsTx reports whether the scope began the transaction that it runs in.
+func (sc *Scope) OwnsTx() bool { return sc.ownsTx }
 
-func (sc *Scope) add(t *table, l *Lease) {
-	if old := sc.leases[t]; old != nil && !errors.Is(old.Err(), pool.ErrReleased) {
-		sc.displaced = append(sc.displaced, old)
+// Begin sends a BEGIN with any options. The scope ends that transaction as it closes.
+func (sc *Scope) Begin(ctx context.Context, sql string) error {
+	s := sc.session
+	_, err := s.Exec(ctx, sql)
+	sc.ownsTx = s.backend.inTx()
+	if sc.exposed {
+		s.tx.markUnwatched()
 	}
-	sc.leases[t] = l
-}
-
-// Open takes the scope's first lease. With needTx, a transaction is open afterwards;
-// behind a pooler, one always is. Close must follow, even after an error.
-func (sc *Scope) Open(ctx context.Context, req *Request, needTx bool) (_ *Lease, err error) {
-	s := sc.s
-	if err := s.enter(ctx); err != nil {
-		return nil, err
-	}
-	switch req.Scope = sc; {
-	case s.status() != idle && sc.exposed:
-		s.Blur()
-	case s.status() == idle && s.roaming():
-		if err := sc.begin(ctx); err != nil {
-			return nil, err
-		}
-	case s.status() == idle && needTx:
-		s.beforeBegin(ctx)
-		req.begin = true
-	}
-	if sc.first, err = s.Lease(ctx, req); err == nil && req.begin {
-		sc.own = true
-	}
-	if sc.own && sc.exposed {
-		s.Blur()
-	}
-	return sc.first, err
-}
-
-func (sc *Scope) begin(ctx context.Context) error {
-	_, err := sc.s.Exec(ctx, "BEGIN")
-	sc.own = sc.s.status() != idle
 	return err
 }
 
-// Abandon ends the leases of a scope whose connection is out of reach.
+// Open takes the scope's first lease, whose loss fails the scope. If no transaction is open,
+// it begins one in the same round trip. For further leases, name the scope in their Request.
+func (sc *Scope) Open(ctx context.Context, req Request) (*Lease, error) {
+	return sc.open(ctx, req, true, func(h *handout) error { return h.loadRows(ctx, req.Rows) })
+}
+
+// open takes a lease. With needTx a transaction is open afterwards; behind a pooler, one always is.
+func (sc *Scope) open(ctx context.Context, req Request, needTx bool, load func(*handout) error) (*Lease, error) {
+	s := sc.session
+	if err := s.enter(ctx); err != nil {
+		return nil, err
+	}
+	if !s.backend.inTx() && s.backend.shared() {
+		if err := sc.Begin(ctx, "BEGIN"); err != nil {
+			return nil, err
+		}
+	}
+	thenBegin := needTx && !s.backend.inTx()
+	if thenBegin {
+		s.cleaner.beforeBegin(ctx)
+	}
+	if sc.exposed {
+		s.tx.markUnwatched()
+	}
+
+	req.Scope = sc
+	l, err := s.lease(ctx, req, func(h *handout) error {
+		h.thenBegin = thenBegin
+		return load(h)
+	})
+	if err != nil {
+		return nil, err
+	}
+	sc.first = l
+	sc.ownsTx = sc.ownsTx || thenBegin
+	if sc.exposed {
+		s.tx.markUnwatched()
+	}
+	return l, nil
+}
+
+func (sc *Scope) add(l *Lease) {
+	if sc.latest == nil {
+		sc.latest = make(map[*table]*Lease, 1)
+	}
+	earlier := sc.latest[l.table()]
+	if earlier != nil && !errors.Is(earlier.Err(), pool.ErrReleased) {
+		sc.displaced = append(sc.displaced, earlier)
+	}
+	sc.latest[l.table()] = l
+}
+
+// Abandon ends the leases of a scope whose connection is out of reach. It is safe from any
+// goroutine. Their tables are emptied when the session is next used.
 func (sc *Scope) Abandon() {
+	sc.releaseAll()
+	sc.session.registry.owed.empty.Store(true)
+}
+
+func (sc *Scope) releaseAll() {
 	sc.closed = true
-	for _, l := range sc.leases {
-		sc.s.release(l)
+	for _, l := range sc.latest {
+		sc.session.registry.release(l)
 	}
 	for _, l := range sc.displaced {
-		sc.s.release(l)
+		sc.session.registry.release(l)
 	}
 }
 
-// Close ends the scope. If it began the transaction, it commits unless outcome is an
-// error. It returns outcome, or else what went wrong: above all, that a lease was lost.
+// Close ends the scope. If it began the transaction, it commits unless outcome is an error.
+// It returns outcome, or else what went wrong: above all, that a lease was lost.
 func (sc *Scope) Close(ctx context.Context, outcome error) error {
-	s := sc.s
-	if sc.closed {
+	s := sc.session
+	if sc.closed || sc.latest == nil && !sc.ownsTx {
+		sc.closed = true
 		return outcome
 	}
-	defer sc.Abandon()
-	if s.streaming || s.conn.PgConn().IsBusy() {
-		if sc.own || sc.exposed {
-			discard(ctx, s.conn) // the only way left to keep its rows from the next borrower
+	defer sc.releaseAll()
+	if s.backend.wire.Busy() {
+		if sc.ownsTx || sc.exposed {
+			s.backend.wire.Close(ctx) // the only way left to keep its rows from the next borrower
 		}
-		return cmp.Or(outcome, errBusy)
+		return cmp.Or(outcome, pipeline.ErrBusy)
 	}
-	held := sc.held()
-	outcome = s.observe(ctx, outcome)
-	s.noticeEnd(ctx)
-	err := sc.inspect(ctx, held, outcome != nil)
-	outcome = cmp.Or(outcome, lossOf(held, nil), err)
-	sc.Abandon()
-	return sc.leave(ctx, held, outcome)
+
+	needed := sc.neededLeases()
+	outcome = s.registry.observe(ctx, outcome)
+	s.tracker.catchUp(ctx)
+	err := sc.checkInTx(ctx, needed, outcome != nil)
+	outcome = cmp.Or(outcome, lossOf(needed, nil), err)
+	sc.releaseAll()
+	if s.backend.closed() {
+		return cmp.Or(outcome, s.registry.observe(ctx, pgconn.ErrConnClosed, needed...))
+	}
+	return sc.leave(ctx, outcome)
 }
 
-// held returns the leases whose loss fails the scope: the live ones, and the first.
-func (sc *Scope) held() []*Lease {
-	leases := slices.DeleteFunc(slices.Collect(maps.Values(sc.leases)), func(l *Lease) bool { return !l.Live() })
+// neededLeases returns the leases whose loss fails the scope: the live ones, and the first.
+func (sc *Scope) neededLeases() (leases []*Lease) {
+	for _, l := range sc.latest {
+		if l.isLive() {
+			leases = append(leases, l)
+		}
+	}
 	if sc.first != nil && errors.Is(sc.first.Err(), pool.ErrLost) {
 		leases = append(leases, sc.first)
 	}
 	return leases
 }
 
-// inspect loses the leases that a rollback has undone, and empties the tables that
+// checkInTx loses the leases that a rollback has undone, and empties the tables that
 // cannot wait for the transaction to end.
-func (sc *Scope) inspect(ctx context.Context, held []*Lease, failed bool) error {
-	switch s := sc.s; {
-	case s.status() != inTx || s.conn.IsClosed():
-	case sc.own && failed: // the rollback takes the rows
-	case !sc.own || s.roaming():
-		return s.scrubInTx(ctx, sc.leases)
-	case s.sight != watched:
-		s.verify(ctx, held)
+func (sc *Scope) checkInTx(ctx context.Context, needed []*Lease, failed bool) error {
+	s := sc.session
+	switch {
+	case s.backend.status() != pipeline.InTx || s.backend.closed():
+	case sc.ownsTx && failed: // the rollback takes the rows
+	case !sc.ownsTx || s.backend.shared():
+		return s.cleaner.emptyInTx(ctx, sc.latest)
+	case !s.tx.isWatched():
+		s.tracker.checkTokens(ctx, needed...)
 	}
 	return nil
 }
 
-// leave ends the transaction if it is the scope's, and leaves no rows behind outside one.
-func (sc *Scope) leave(ctx context.Context, held []*Lease, outcome error) error {
-	s := sc.s
-	if s.sight == foreign && len(leasesIn(s.levels.Pending())) == 0 {
-		s.levels.End() // its end will go unnoticed, so do not let records pile up
-		s.levels.Begin()
+// leave ends the transaction if it is the scope's, and leaves nothing of its leases behind.
+func (sc *Scope) leave(ctx context.Context, outcome error) error {
+	s := sc.session
+	mayCommit := s.backend.status() == pipeline.InTx && (!sc.ownsTx || outcome == nil)
+	if mayCommit && (!sc.ownsTx || s.backend.shared()) {
+		s.cleaner.dropBeforeCommit(ctx, sc.latest)
 	}
-	if s.conn.IsClosed() {
-		return cmp.Or(outcome, s.observe(ctx, pgconn.ErrConnClosed, held...))
+	if s.tx.visibility == begunElsewhere && len(liveLeases(s.tx.levels.Pending())) == 0 {
+		// Its end will go unnoticed, so do not let records pile up.
+		s.tx.levels.End()
+		s.tx.levels.Begin()
 	}
-	if sc.own && s.status() != idle {
-		outcome = s.endOwn(ctx, outcome)
+	if sc.ownsTx && s.backend.inTx() {
+		outcome = s.endTx(ctx, outcome)
 	}
-	if s.status() == idle {
-		s.leaveClean(ctx)
+	if !s.backend.inTx() {
+		s.cleaner.leaveClean(ctx)
 	}
 	return outcome
 }
 
-// endOwn commits, or rolls back after a failure, and empties what it can in the same round trip.
-func (s *Session) endOwn(ctx context.Context, outcome error) error {
-	if outcome == nil && s.status() == aborted {
+// endTx commits, or rolls back after a failure. It returns outcome, or why it did not commit.
+func (s *Session) endTx(ctx context.Context, outcome error) error {
+	if outcome == nil && s.backend.status() == pipeline.Aborted {
 		outcome = pgx.ErrTxCommitRollback
 	}
-	if outcome = cmp.Or(outcome, ctx.Err()); outcome == nil {
-		if s.roaming() {
-			s.tend(ctx)
-		}
-		if outcome = s.end(ctx, "COMMIT", sqltext.Commit); s.status() == idle || s.conn.IsClosed() {
-			return outcome
-		}
+	outcome = cmp.Or(outcome, ctx.Err())
+	if outcome == nil {
+		outcome = s.sendEnd(ctx, "COMMIT", sqltext.Commit)
 	}
-	ctx, cancel := Detach(ctx)
-	defer cancel()
-	if err := s.end(ctx, "ROLLBACK", sqltext.Rollback); err != nil {
-		discard(ctx, s.conn)
-		s.bury(CauseDead, err)
+	if s.backend.inTx() && !s.backend.closed() {
+		s.rollBack(ctx)
 	}
 	return outcome
 }
 
-// end sends COMMIT or ROLLBACK. A failure of the scrub that rides with it is not an error.
-func (s *Session) end(ctx context.Context, sql string, verb sqltext.Verb) error {
-	st := Statement{status: s.status(), count: 1, parts: []sqltext.Statement{{Verb: verb}}}
-	ended := false
-	f := flight{ends: true, head: []step{{sql: sql, done: func([]pgconn.FieldDescription, pgconn.CommandTag) { ended = true }}}}
-
-	var tables []*table
-	if pending := s.levels.Pending(); !s.roaming() && !s.markers.Incident() {
-		tables = slices.DeleteFunc(s.dirtyTables(), func(t *table) bool {
-			return t.Data.doubted || pending[t].Changed || t.State() != pool.Idle
-		})
+// rollBack ends the transaction or, if that fails, the connection.
+func (s *Session) rollBack(ctx context.Context) {
+	ctx, cancel := pipeline.Detach(ctx)
+	defer cancel()
+	if err := s.sendEnd(ctx, "ROLLBACK", sqltext.Rollback); err != nil {
+		s.registry.disconnect(ctx, CauseDead, err)
 	}
-	truncated := addScrub(&f, tables, true, true)
-	err := s.fly(ctx, f)
-	if err == nil {
-		s.scrubbed(tables, truncated, true)
-	} else if ended {
+}
+
+// sendEnd sends COMMIT or ROLLBACK, and empties what it can in the same round trip.
+// A failure of the emptying is not an error: it is tried again on its own.
+func (s *Session) sendEnd(ctx context.Context, sql string, verb sqltext.Verb) error {
+	st := Statement{statusBefore: s.backend.status(), count: 1, parts: []sqltext.Statement{{Verb: verb}}}
+	ended := false
+	end := pipeline.Statement{SQL: sql, Done: func([]pgconn.FieldDescription, pgconn.CommandTag) { ended = true }}
+	batch := pipeline.Batch{Control: []pipeline.Statement{end}, EndsTx: true}
+
+	pending := s.tx.levels.Pending()
+	tables := slices.DeleteFunc(s.cleaner.tablesToEmpty(), func(t *table) bool {
+		return t.Data.inDoubt() || pending[t].Changed || t.State() != pool.Idle || hasStatistics(t)
+	})
+	if s.backend.shared() || s.registry.markers.Incident() {
+		tables = nil
+	}
+	err := s.cleaner.emptyTables(ctx, batch, tables, true)
+	if ended {
 		err = nil
 	}
 	return s.Finish(ctx, &st, err)

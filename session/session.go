@@ -1,215 +1,197 @@
-// Package session runs the temp tables of one database session: it hands them out,
-// cleans, heals and drops them, and carries them to a new backend. Every statement
-// in a table's life is written here.
+// Package session runs the temp tables of one database session. It hands them out as leases,
+// follows the user's SQL and transactions, cleans up, and moves to a new backend at a restart.
 //
-// It is the engine under package pgtemp, which is what programs import. Its API
-// serves that package and may change with it.
+// Package pgtemp is built on it, and is what most programs import. Use this one to give
+// leases to a connection layer of your own: call [For], take leases with [Session.Lease],
+// and send every statement of the user's through [Session.Run].
+//
+// A Session only puts its parts in order. Each part has one job, and sees only those above it:
+//
+//	backend   the connection, and what kind of server is behind it
+//	openTx    the levels of the open transaction
+//	registry  which tables exist, and which leases are lost
+//	tracker   what commits and rollbacks do to them
+//	cleaner   emptying and dropping tables
+//	loader    handing tables out and filling them
+//	rewriter  lease names in the user's SQL
 package session
 
 import (
 	"context"
-	"errors"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"go.uber.org/atomic"
 
-	"github.com/gopgtemp/go-pgtemp/heal"
-	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
-	"github.com/gopgtemp/go-pgtemp/pool"
-	"github.com/gopgtemp/go-pgtemp/txstack"
+	"github.com/gopgtemp/go-pgtemp/events"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 )
 
-type (
-	// Lease is a hold on one of a session's tables.
-	Lease = pool.Lease[relation, terms]
-
-	table   = pool.Table[relation, terms]
-	record  = txstack.Record[*Lease]
-	records = txstack.Records[*table, *Lease]
-	levels  = txstack.Stack[*table, *Lease]
-)
-
-// The transaction states that the server reports.
-const (
-	idle    = 'I'
-	inTx    = 'T'
-	aborted = 'E'
-)
-
-// cleanupTimeout limits work that must finish whatever becomes of the caller's context.
-const cleanupTimeout = 10 * time.Second
-
-var errBusy = errors.New("pgtemp: conn busy; close its open rows or batch, and do not use it from a source that it is loading")
-
-// Session is the state that goes with a connection. Release, Abandon, Stats and
-// Leases are safe from any goroutine; all else belongs to the connection's user.
+// Session is the state that goes with a connection. Stats and Leases are safe from any
+// goroutine. All else belongs to the goroutine that uses the connection.
 type Session struct {
-	config    atomic.Pointer[Config]
-	pool      *pool.Pool[relation, terms]
-	journal   journal
-	emptyOwed atomic.Bool // a table that static SQL can name was released with its rows
-
-	backend
-	dial      *pgx.ConnConfig // nil unless the session opened its own connection
-	prepared  map[string]prepared
-	declared  map[string]prepared // by SQL PREPARE
-	settings  settings
-	bound     map[string]string // the shape that each name of the user's stands for
-	seats     seats
-	streaming bool // a COPY is under way
-	holds     int  // operations under way that a restart by policy must not interrupt
+	config   *Config
+	backend  *backend
+	tx       *openTx
+	registry *registry
+	tracker  *tracker
+	cleaner  *cleaner
+	loader   *loader
+	rewriter *rewriter
+	restarts restarts
 }
 
-// backend is the part of a session that a restart replaces.
-type backend struct {
-	conn   *pgx.Conn
-	tracer pgx.QueryTracer
-	mode   pgx.QueryExecMode
+const customDataKey = "github.com/gopgtemp/go-pgtemp/session"
 
-	started bool
-	proxied bool // the backend is not the process we shook hands with
-	version int  // major
-	anyTx   pgx.Tx
-
-	levels     levels
-	sight      sight
-	markers    heal.Markers
-	inBlocks   candidates
-	statements statements
-	types      typeCache
-	targets    map[targetKey]*target
-	chores     chores
-	term       term
-}
-
-const customDataKey = "github.com/gopgtemp/go-pgtemp"
-
-// For returns the connection's session, and makes one on first use. It lives in the
-// PgConn because pools make new handles for the same backend.
+// For returns the connection's session, and makes one on first use. It sends nothing.
+// The session lives in the PgConn, because pools make new handles for the same backend.
 func For(conn *pgx.Conn) *Session {
 	if s, ok := conn.PgConn().CustomData()[customDataKey].(*Session); ok {
 		return s
 	}
 	config := DefaultConfig()
-	s := &Session{
-		pool:     pool.New[relation, terms](config.Limits),
-		prepared: make(map[string]prepared),
-		declared: make(map[string]prepared),
-		bound:    make(map[string]string),
-	}
-	s.config.Store(&config)
-	rowenc.Register(conn.TypeMap())
-	s.adopt(conn)
+	s := &Session{config: &config, tx: new(openTx)}
+	s.backend = newBackend(conn, s.config)
+	s.registry = newRegistry(s.backend, s.tx, config.Limits)
+	s.tracker = &tracker{backend: s.backend, tx: s.tx, registry: s.registry}
+	s.cleaner = &cleaner{config: s.config, backend: s.backend, tx: s.tx, registry: s.registry, tracker: s.tracker}
+	s.loader = newLoader(s.config, s.backend, s.tx, s.registry, s.cleaner)
+	s.rewriter = newRewriter(s.backend, s.tx, s.registry, s.tracker, s.refill)
+	conn.PgConn().CustomData()[customDataKey] = s
 	return s
 }
 
-func (s *Session) adopt(conn *pgx.Conn) {
-	config := conn.Config()
-	s.backend = backend{conn: conn, tracer: config.Tracer, mode: config.DefaultQueryExecMode, term: newTerm(), inBlocks: candidates{}}
-	conn.PgConn().CustomData()[customDataKey] = s
-}
+// Conn returns the current connection, which a restart replaces.
+func (s *Session) Conn() *pgx.Conn { return s.backend.conn }
 
-// Conn returns the current connection.
-func (s *Session) Conn() *pgx.Conn { return s.conn }
+// MarkUnwatched notes that statements may go around the session until the open transaction
+// ends. Each use of a lease then first asks the server whether its load still stands.
+func (s *Session) MarkUnwatched() { s.tx.markUnwatched() }
 
-// Traced reports whether the connection has a tracer.
-func (s *Session) Traced() bool { return s.tracer != nil }
-
-func (s *Session) status() byte { return s.conn.PgConn().TxStatus() }
-
-// roaming reports whether each transaction may run on another backend.
-func (s *Session) roaming() bool { return s.proxied && !s.config.Load().Pinned }
-
-// backslashes reports whether a backslash escapes in ordinary string literals.
-func (s *Session) backslashes() bool {
-	return s.conn.PgConn().ParameterStatus("standard_conforming_strings") == "off"
+// Do calls work, which may send statements of the connection layer's own, but none that
+// control a transaction. Maintenance that is due runs first, and no restart interrupts it.
+func (s *Session) Do(ctx context.Context, work func(*pgx.Conn) error) error {
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	defer s.restarts.postpone()()
+	return s.registry.observe(ctx, work(s.backend.conn))
 }
 
 // enter comes before any work of our own that the user asked for.
 func (s *Session) enter(ctx context.Context) error {
-	if s.streaming || s.conn.PgConn().IsBusy() {
-		return errBusy
+	if s.backend.wire.Busy() {
+		return pipeline.ErrBusy
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	s.catchUp(ctx)
 	switch {
-	case s.conn.IsClosed():
-		return s.observe(ctx, pgconn.ErrConnClosed)
-	case s.status() == aborted:
+	case s.backend.closed():
+		return s.registry.observe(ctx, pgconn.ErrConnClosed)
+	case s.backend.status() == pipeline.Aborted:
 		return errAborted
-	}
-	return s.start(ctx)
-}
-
-// Ready does the first use's work now, so that a bad option fails early.
-func (s *Session) Ready(ctx context.Context) error { return s.enter(ctx) }
-
-// start learns what kind of server this is, once for each backend.
-func (s *Session) start(ctx context.Context) error {
-	if s.started {
+	case s.backend.identified:
 		return nil
 	}
-	err := s.fly(ctx, flight{guard: []step{{
-		sql: "SELECT pg_backend_pid(), current_setting('server_version_num')::int / 10000",
-		row: func(v [][]byte) {
-			// A pooler makes up the process ID that it gives its clients.
-			s.proxied = string(v[0]) != strconv.FormatUint(uint64(s.conn.PgConn().PID()), 10)
-			s.version = integer(v[1])
-		},
-	}}})
+	if err := s.backend.identify(ctx); err != nil {
+		return s.registry.observe(ctx, err)
+	}
+	s.registry.pool.SetLimits(s.backend.limits())
+	return nil
+}
+
+// catchUp notices what happened to the connection since it was last ours. If no transaction
+// is open, it then does the restart and the maintenance that are due.
+func (s *Session) catchUp(ctx context.Context) {
+	s.tracker.catchUp(ctx)
+	if s.backend.inTx() || !s.backend.identified || ctx.Err() != nil {
+		return
+	}
+	s.restartIfDue(ctx)
+	if !s.backend.shared() && !s.backend.closed() {
+		s.cleaner.runDue(ctx)
+	}
+}
+
+// Sweep compares the session's tables with the catalog. It forgets the dead, and drops
+// those that have expired and any of ours that it had lost track of.
+func (s *Session) Sweep(ctx context.Context) error { return s.sweep(ctx, false) }
+
+// Purge is Sweep, and also drops every idle table.
+func (s *Session) Purge(ctx context.Context) error { return s.sweep(ctx, true) }
+
+func (s *Session) sweep(ctx context.Context, purge bool) error {
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	if !s.backend.shared() || s.backend.inTx() {
+		return s.cleaner.sweep(ctx, purge)
+	}
+	// Only a transaction keeps one backend for the whole pass.
+	scope := s.Scope(false)
+	err := scope.Begin(ctx, "BEGIN")
 	if err == nil {
-		err = s.sizeBuffers(ctx, setBuffers)
+		err = s.cleaner.sweep(ctx, purge)
 	}
-	s.started = err == nil
-	return err
+	return scope.Close(ctx, err)
 }
 
-const (
-	setBuffers = "SELECT set_config('temp_buffers', $1, false)"
-	// restoreBuffers makes good a rollback or a RESET, and gives way to a SET of the user's.
-	restoreBuffers = setBuffers + " FROM pg_settings WHERE name = 'temp_buffers' AND source <> 'session'"
-)
-
-// sizeBuffers sets temp_buffers, which the server reads as it first uses a temp table.
-func (s *Session) sizeBuffers(ctx context.Context, sql string) error {
-	size := s.config.Load().TempBuffers
-	if size == "" || s.roaming() {
-		return nil
+// GiveBack readies the connection for another borrower. It rolls back an open transaction,
+// ends and reports forgotten leases, and leaves no row in any table.
+func (s *Session) GiveBack(ctx context.Context) {
+	for _, l := range s.registry.leases() {
+		l.Abandon()
+		s.registry.release(l)
 	}
-	return s.ask(ctx, sql, texts(size), nil)
+	if s.backend.closed() || s.backend.wire.Busy() {
+		return // a pool destroys such a connection
+	}
+	s.tracker.catchUp(ctx)
+	if s.backend.inTx() {
+		s.rollBack(ctx)
+	}
+	s.cleaner.leaveClean(ctx)
 }
 
-// AnyTx returns a pgx transaction that was never begun and is never ended, for the
-// methods that only pgx's own type can provide.
-func (s *Session) AnyTx(ctx context.Context) (_ pgx.Tx, err error) {
-	if s.anyTx == nil {
-		ctx, cancel := Detach(ctx) // pgx closes the connection if the context has ended
-		defer cancel()
-		s.anyTx, err = s.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
-	}
-	return s.anyTx, s.observe(ctx, err)
-}
-
-// Close disconnects for good: no restart follows, by policy or by request.
+// Close disconnects for good: no restart follows, by policy or by request. Its leases are lost.
 func (s *Session) Close(ctx context.Context) error {
-	s.dial = nil
-	return s.Disconnect(ctx)
-}
-
-// Disconnect closes the connection. Its leases are lost.
-func (s *Session) Disconnect(ctx context.Context) error {
-	err := s.conn.Close(ctx)
-	s.bury(CauseClosed, nil)
+	s.restarts.dial = nil
+	s.cleaner.dropBeforeClose(ctx)
+	err := s.backend.conn.Close(ctx)
+	s.registry.loseAll(CauseClosed, nil)
 	return err
 }
 
-// Detach returns a context for clean-up: it keeps the values of ctx, and has a time
-// limit of its own.
-func Detach(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+// Stats returns a snapshot.
+func (s *Session) Stats() events.Stats {
+	stats := s.registry.log.Stats()
+	stats.Live, stats.Idle = s.registry.pool.Count()
+	return stats
+}
+
+// LeaseInfo describes a live lease.
+type LeaseInfo struct {
+	Table string
+	Owner string
+	Site  string // file and line of the call that took it
+	Age   time.Duration
+	Rows  int64 // loaded and appended through the session; the owner's own SQL is not counted
+}
+
+// Leases lists the live leases, oldest first, with their ages at the given moment.
+func (s *Session) Leases(now time.Time) (leases []LeaseInfo) {
+	for _, hold := range s.registry.pool.Leases() {
+		if hold.Live() {
+			leases = append(leases, LeaseInfo{
+				Table: hold.Table().Name(),
+				Owner: hold.Owner().Name(),
+				Site:  hold.Owner().Site(),
+				Age:   max(now.Sub(hold.Taken()), 0),
+				Rows:  hold.Data.rows.Load(),
+			})
+		}
+	}
+	return leases
 }

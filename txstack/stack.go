@@ -6,10 +6,7 @@
 // goroutine that uses the connection.
 package txstack
 
-import (
-	"maps"
-	"slices"
-)
+import "slices"
 
 // Record is what happened to one table within a level.
 type Record[L comparable] struct {
@@ -104,13 +101,18 @@ func (s *Stack[T, L]) End() Records[T, L] { return s.pop(0) }
 // Pending returns what End would, and leaves the stack as it is.
 func (s *Stack[T, L]) Pending() Records[T, L] { return merge(s.levels) }
 
-// Clone returns an independent copy, for trying out statements before they are sent.
-func (s *Stack[T, L]) Clone() *Stack[T, L] {
-	levels := slices.Clone(s.levels)
-	for i := range levels {
-		levels[i].records = maps.Clone(levels[i].records)
-	}
-	return &Stack[T, L]{levels}
+// Since returns what RollbackTo would, and leaves the stack as it is. For a savepoint
+// that is not known, that is everything.
+func (s *Stack[T, L]) Since(savepoint string) Records[T, L] {
+	return merge(s.levels[max(s.find(savepoint), 0):])
+}
+
+// Has reports whether any open level has a record of the table.
+func (s *Stack[T, L]) Has(table T) bool {
+	return slices.ContainsFunc(s.levels, func(l level[T, L]) bool {
+		_, ok := l.records[table]
+		return ok
+	})
 }
 
 // find returns the index of the innermost savepoint with the name, or 0 or less.

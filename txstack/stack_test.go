@@ -45,8 +45,9 @@ func TestRollbackToFindsTheLatestOfANameAndKeepsIt(t *testing.T) {
 		s.Savepoint("x")
 		s.Note(table, record{Lease: i + 1})
 	}
-	trial := s.Clone()
-	trial.Note("c", record{Lease: 3})
+	require.Equal(t, records{"b": {Lease: 2}}, s.Since("x"))
+	require.Len(t, s.Since("unknown"), 2)
+	require.True(t, s.Has("b"))
 	for _, want := range []records{{"b": {Lease: 2}}, nil} {
 		undone, ok := s.RollbackTo("x")
 		require.True(t, ok)
@@ -55,7 +56,7 @@ func TestRollbackToFindsTheLatestOfANameAndKeepsIt(t *testing.T) {
 	_, ok := s.RollbackTo("")
 	require.False(t, ok, "the transaction itself is no savepoint")
 	require.Equal(t, records{"a": {Lease: 1}}, s.Pending())
-	require.Len(t, trial.Pending(), 3)
+	require.False(t, s.Has("b"))
 }
 
 func Example() {

@@ -1,3 +1,5 @@
+// Package rowenc encodes Go values for the wire, as COPY data or as one array for each
+// column, and infers a column's type from a Go type. It does no I/O.
 package rowenc
 
 import (
@@ -46,34 +48,49 @@ type Encoder struct {
 	columns []column
 }
 
-type column struct {
-	Field
+// Column is what an encoder needs to know of a column.
+type Column struct {
+	Name string
+	// GoType is the type of the values, or nil if each has its own.
+	GoType reflect.Type
 	Wire
+}
+
+type column struct {
+	Column
 	plain    bool // the Go kind alone says how to encode it
 	nullable bool // it is one of database/sql's wrappers, whose Value method would blur the type inside
-	pointer  bool // only the field's address has the Value method
+	pointer  bool // only the value's address has the Value method
 }
 
 // NewEncoder returns a binary encoder if every column allows it, and a text one if
 // not or if text is set. With arrays set, its rows can become array parameters.
-func NewEncoder(types *pgtype.Map, fields []Field, wires []Wire, arrays, text bool) *Encoder {
-	e := &Encoder{Text: text, types: types, columns: make([]column, len(fields))}
-	for i, f := range fields {
-		inner, nullable := nullWrapped(indirect(f.goType))
-		if nullable = nullable && indirect(f.goType).PkgPath() == "database/sql"; nullable {
-			f.goType = inner
-		}
-		t, w := indirect(f.goType), wires[i]
-		e.columns[i] = column{
-			Field: f, Wire: w, nullable: nullable,
-			plain:   reflect.PointerTo(t).NumMethod() == 0 && (basicTypes[t.Kind()] != "" || f.kind == position),
-			pointer: isValuer(f.goType) && !f.goType.Implements(valuerType),
-		}
-		if !w.Binary || arrays && w.ArrayOID == 0 || f.kind == structField && spelledOut(types, f.goType, w.OID) {
+func NewEncoder(types *pgtype.Map, columns []Column, arrays, text bool) *Encoder {
+	e := &Encoder{Text: text, types: types}
+	for _, given := range columns {
+		c := newColumn(given)
+		if !c.Binary || arrays && c.ArrayOID == 0 || c.GoType != nil && spelledOut(types, c.GoType, c.OID) {
 			e.Text = true
 		}
+		e.columns = append(e.columns, c)
 	}
 	return e
+}
+
+func newColumn(given Column) column {
+	c := column{Column: given}
+	if c.GoType == nil {
+		return c
+	}
+	inner, wrapped := nullWrapped(indirect(c.GoType))
+	if wrapped && indirect(c.GoType).PkgPath() == "database/sql" {
+		c.nullable = true
+		c.GoType = inner
+	}
+	t := indirect(c.GoType)
+	c.plain = reflect.PointerTo(t).NumMethod() == 0 && basicTypes[t.Kind()] != ""
+	c.pointer = isValuer(c.GoType) && !c.GoType.Implements(valuerType)
+	return c
 }
 
 // spelledOut reports whether values may come as literals that only the server can be
@@ -114,19 +131,14 @@ func isText(oid uint32) bool {
 var maxValue = 1<<30 - 2
 
 // Append encodes one more row into b.
-func (e *Encoder) Append(b *Buffer, row reflect.Value) error {
+func (e *Encoder) Append(b *Buffer, row []reflect.Value) error {
 	b.Total++
-	if row.Kind() == reflect.Pointer && e.columns[0].path != nil {
-		if row = row.Elem(); !row.IsValid() {
-			return fmt.Errorf("pgtemp: row %d is a nil pointer", b.Total)
-		}
-	}
 	data := binary.BigEndian.AppendUint16(b.Data, uint16(len(e.columns)))
 	for i := range e.columns {
 		c := &e.columns[i]
 		start := len(data)
 		data = binary.BigEndian.AppendUint32(data, math.MaxUint32) // NULL
-		v := c.value(row, b.Total)
+		v := c.unwrap(row[i])
 		if !v.IsValid() {
 			continue
 		}
@@ -135,7 +147,7 @@ func (e *Encoder) Append(b *Buffer, row reflect.Value) error {
 			err = errors.New("the value is past PostgreSQL's limit of 1 GB")
 		}
 		if err != nil {
-			return &ValueError{b.Total, c.Column, err}
+			return &ValueError{b.Total, c.Name, err}
 		}
 		if cell != nil {
 			data = cell
@@ -147,29 +159,19 @@ func (e *Encoder) Append(b *Buffer, row reflect.Value) error {
 	return nil
 }
 
-// value returns the zero Value for a NULL that takes no codec to recognise.
-func (c *column) value(row reflect.Value, n int) reflect.Value {
-	v := row
-	switch c.kind {
-	case ordinal:
-		return reflect.ValueOf(int64(n))
-	case position:
-		return row.Index(c.path[0]).Elem()
-	case structField:
-		for _, i := range c.path {
-			if v = reflect.Indirect(v); !v.IsValid() {
-				return v
-			}
-			v = v.Field(i)
-		}
+// unwrap returns the zero Value for a NULL that takes no codec to recognise.
+func (c *column) unwrap(v reflect.Value) reflect.Value {
+	if !v.IsValid() {
+		return v
 	}
 	if c.nullable {
-		if v = reflect.Indirect(v); !v.IsValid() || !v.Field(1).Bool() {
+		v = reflect.Indirect(v)
+		if !v.IsValid() || !v.Field(1).Bool() {
 			return reflect.Value{}
 		}
 		v = v.Field(0)
 	}
-	if c.pointer {
+	if c.pointer && v.CanAddr() {
 		return v.Addr()
 	}
 	if c.plain && v.Kind() == reflect.Pointer {
@@ -180,7 +182,7 @@ func (c *column) value(row reflect.Value, n int) reflect.Value {
 
 // encode appends a value, or returns nil for NULL.
 func (e *Encoder) encode(buf []byte, c *column, v reflect.Value) ([]byte, error) {
-	if c.plain && (c.kind != position || v.Type().NumMethod() == 0) {
+	if c.plain || c.GoType == nil && v.Type().NumMethod() == 0 {
 		if out := e.encodePlain(buf, c.OID, v); out != nil {
 			return out, nil
 		}

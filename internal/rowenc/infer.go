@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// infer returns the column type for a Go type, or "" if there is no evident one.
-func infer(t reflect.Type) string {
+// Infer returns the column type for a Go type, or "" if there is no evident one.
+func Infer(t reflect.Type) string {
 	t = indirect(t)
 	switch t {
 	case reflect.TypeFor[json.RawMessage]():
@@ -25,8 +25,8 @@ func infer(t reflect.Type) string {
 	if name := registered(t); name != "" && (t.PkgPath() != "" || !strings.HasPrefix(name, "numeric")) {
 		return name
 	}
-	if inner, ok := nullWrapped(t); ok && infer(inner) != "" {
-		return infer(inner)
+	if inner, ok := nullWrapped(t); ok && Infer(inner) != "" {
+		return Infer(inner)
 	}
 	kind := t.Kind()
 	list := kind == reflect.Slice || kind == reflect.Array
@@ -44,7 +44,7 @@ func infer(t reflect.Type) string {
 		return "bytea"
 	case list && indirect(t.Elem()) != t:
 		// PostgreSQL has one array type for any number of dimensions.
-		if elem := infer(t.Elem()); elem != "" {
+		if elem := Infer(t.Elem()); elem != "" {
 			return strings.TrimSuffix(elem, "[]") + "[]"
 		}
 	case kind == reflect.Map:
@@ -119,4 +119,33 @@ func valueOf(valuer reflect.Value) (v driver.Value) {
 	defer func() { _ = recover() }()
 	v, _ = valuer.Interface().(driver.Valuer).Value()
 	return v
+}
+
+// IsRow tells a struct of columns, or a pointer to one, from a single value such as a time.Time.
+func IsRow(t reflect.Type) bool {
+	t = indirect(t)
+	if t.Kind() != reflect.Struct {
+		return false
+	}
+	if _, nullable := nullWrapped(t); nullable || registered(t) != "" {
+		return false
+	}
+	if !isValuer(t) {
+		return true
+	}
+	// A row can be a Valuer too, by embedding one or in order to be stored as JSON.
+	for i := range t.NumField() {
+		field := t.Field(i)
+		if field.Tag.Get("db") != "" || field.IsExported() && t.NumField() > 1 {
+			return true
+		}
+	}
+	return false
+}
+
+func indirect(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
 }

@@ -1,0 +1,68 @@
+package pipeline
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+)
+
+// ErrSourceFailed is all that the server, and so its log, hears of why a COPY was given up.
+var ErrSourceFailed = errors.New("pgtemp: the source of the rows failed")
+
+// Copy is a COPY FROM STDIN under way. Write its data, then call Finish.
+type Copy struct {
+	io.Writer
+	// Finish ends the data, as a failure if cause is not nil, and returns the outcome.
+	Finish func(cause error) error
+}
+
+// StartCopy sends the statements as one simple query, so they can have no arguments and
+// their results are not read. One of them is the COPY, whose data starts with header.
+func (c *Conn) StartCopy(ctx context.Context, all []Statement, header []byte) *Copy {
+	before := c.Status()
+	traced := c.traceStart(ctx, all)
+	r, w := io.Pipe()
+	result := make(chan error, 1)
+	c.copying = true
+	go func() {
+		_, err := c.conn.PgConn().CopyFrom(traced, io.MultiReader(bytes.NewReader(header), r), script(all))
+		r.Close()
+		result <- err
+	}()
+	// The server heeds no cancel request while it waits for data, and the source may be blocked.
+	stopWatching := context.AfterFunc(ctx, func() { w.CloseWithError(ErrSourceFailed) })
+
+	return &Copy{Writer: w, Finish: func(cause error) error {
+		stopWatching()
+		if cause != nil {
+			w.CloseWithError(ErrSourceFailed)
+		}
+		w.Close()
+		err := <-result
+		c.copying = false
+		c.traceEnd(traced, err)
+		if err == nil {
+			return cause
+		}
+		c.rollBackFailed(ctx, before, false)
+		return copyError(err, cause)
+	}}
+}
+
+// copyError chooses between the server's error and the reason for giving up.
+func copyError(err, cause error) error {
+	pgErr := ServerError(err)
+	gaveUp := cause != nil && !errors.Is(cause, io.ErrClosedPipe)
+	switch {
+	case gaveUp && pgErr.Code == pgerrcode.QueryCanceled:
+		return cause
+	case strings.Contains(pgErr.Where, "COPY"):
+		return fmt.Errorf("%w (%s)", err, pgErr.Where) // the row and the column
+	}
+	return err
+}

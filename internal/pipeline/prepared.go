@@ -1,0 +1,87 @@
+package pipeline
+
+import (
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// maxPrepared is room for every statement of the default number of idle tables.
+const maxPrepared = 384
+
+// preparedCache holds our own prepared statements. pgx's cache cannot serve, because it
+// prepares in a round trip of its own, before the table has been created.
+type preparedCache struct {
+	bySQL       map[string]preparedStatement
+	lastNumber  int
+	unconfirmed []string // SQL that has been sent to be prepared
+	forgotten   []string // names to close with the next batch
+}
+
+type preparedStatement struct {
+	name   string
+	number int // in order of preparation
+}
+
+// name returns a statement for sql whose number is at least oldest, and queues its
+// preparation if there is none.
+func (c *preparedCache) name(p *pgconn.Pipeline, sql string, oldest int) string {
+	st, ok := c.bySQL[sql]
+	if ok && st.number >= oldest {
+		return st.name
+	}
+	if ok {
+		c.forgotten = append(c.forgotten, st.name)
+	}
+	if c.bySQL == nil {
+		c.bySQL = make(map[string]preparedStatement)
+	}
+	c.lastNumber++
+	st = preparedStatement{name: "pgtemp_" + strconv.Itoa(c.lastNumber), number: c.lastNumber}
+	c.bySQL[sql] = st
+	c.unconfirmed = append(c.unconfirmed, sql)
+	p.SendPrepare(st.name, sql, nil)
+	return st.name
+}
+
+// oldest returns the lowest number among the statements, or the next to be given.
+func (c *preparedCache) oldest(all []Statement) int {
+	number := c.lastNumber + 1
+	for i := range all {
+		if st, ok := c.bySQL[all[i].SQL]; ok && all[i].Prepare {
+			number = min(number, st.number)
+		}
+	}
+	return number
+}
+
+// confirm notes that the server has accepted the next statement.
+func (c *preparedCache) confirm() { c.unconfirmed = c.unconfirmed[1:] }
+
+// forgetUnconfirmed forgets the statements that a failed batch never reached.
+func (c *preparedCache) forgetUnconfirmed() {
+	for _, sql := range c.unconfirmed {
+		c.forgotten = append(c.forgotten, c.bySQL[sql].name)
+		delete(c.bySQL, sql)
+	}
+	c.unconfirmed = nil
+}
+
+// closeForgotten empties a full cache, and queues the closing of what was forgotten.
+// Closing a statement that does not exist is no error.
+func (c *preparedCache) closeForgotten(p *pgconn.Pipeline) {
+	if len(c.bySQL) > maxPrepared {
+		c.forgetAll()
+	}
+	for _, name := range c.forgotten {
+		p.SendDeallocate(name)
+	}
+	c.forgotten = nil
+}
+
+func (c *preparedCache) forgetAll() {
+	for _, st := range c.bySQL {
+		c.forgotten = append(c.forgotten, st.name)
+	}
+	clear(c.bySQL)
+}

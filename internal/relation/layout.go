@@ -1,0 +1,169 @@
+// Package relation turns rows into something that SQL can read: array parameters while
+// they are few, and COPY data for a table once they are not. It alone chooses between the two.
+package relation
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+	"github.com/gopgtemp/go-pgtemp/pool"
+	"github.com/gopgtemp/go-pgtemp/rowset"
+)
+
+// Layout joins a source's columns to resolved types.
+type Layout struct {
+	Names []string
+	Types []*catalog.Type
+
+	conn      *pipeline.Conn
+	spellings []string // of the types, as the user gave them
+	columns   []rowenc.Column
+	// check asserts that the user's type names mean what they did. It is empty if all are built in.
+	check string
+
+	forArrays, forCopy, forLiterals *rowenc.Encoder
+	selects                         map[selectKey]string
+}
+
+// NewLayout returns the layout of columns whose types are known already.
+func NewLayout(conn *pipeline.Conn, columns []rowset.Column, types []*catalog.Type) *Layout {
+	l := &Layout{Types: types, conn: conn, selects: make(map[selectKey]string)}
+	for i, c := range columns {
+		name := cmp.Or(c.Name, rowset.DefaultName)
+		l.Names = append(l.Names, name)
+		l.spellings = append(l.spellings, cmp.Or(c.Type, types[i].Name))
+		l.columns = append(l.columns, rowenc.Column{Name: name, GoType: c.GoType, Wire: types[i].Wire})
+	}
+	typeMap := conn.Pgx().TypeMap()
+	l.forArrays = rowenc.NewEncoder(typeMap, l.columns, true, false)
+	l.forCopy = rowenc.NewEncoder(typeMap, l.columns, false, false)
+	l.forLiterals = rowenc.NewEncoder(typeMap, l.columns, true, true)
+	return l
+}
+
+var layouts catalog.Cache[string, *Layout]
+
+// Resolve returns the layout of the columns. Those with no type get one from their Go type.
+func Resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (*Layout, error) {
+	return layouts.Get(c, Key(columns), func() (*Layout, error) { return resolve(ctx, c, columns) })
+}
+
+// Key returns a string that only the same columns have.
+func Key(columns []rowset.Column) string {
+	key := make([]byte, 0, 128)
+	for _, c := range columns {
+		for _, text := range [...]string{c.Name, c.Type, c.Collation} {
+			key = binary.AppendUvarint(key, uint64(len(text)))
+			key = append(key, text...)
+		}
+		var goType uintptr
+		if c.GoType != nil {
+			goType = reflect.ValueOf(c.GoType).Pointer()
+		}
+		key = binary.AppendUvarint(key, uint64(goType))
+	}
+	return string(key)
+}
+
+func resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (*Layout, error) {
+	if err := Validate(columns); err != nil {
+		return nil, err
+	}
+	columns = slices.Clone(columns)
+	types := make([]*catalog.Type, len(columns))
+	var unchanged []string
+	for i := range columns {
+		column := &columns[i]
+		if column.Type == "" && column.GoType != nil {
+			column.Type = rowenc.Infer(column.GoType)
+		}
+		if column.Type == "" {
+			return nil, untyped(column)
+		}
+		t, err := c.TypeNamed(ctx, column.Type)
+		if err == nil && column.Collation != "" {
+			t, err = c.Collated(ctx, t, column.Collation)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("pgtemp: column %q: %w", cmp.Or(column.Name, rowset.DefaultName), err)
+		}
+		types[i] = t
+		if !t.Builtin() {
+			unchanged = append(unchanged, fmt.Sprintf("to_regtype(%s)::oid = '%d'", sqltext.Literal(column.Type), t.OID))
+		}
+		if column.Collation != "" {
+			unchanged = append(unchanged, fmt.Sprintf("to_regcollation(%s)::oid = '%d'", sqltext.Literal(column.Collation), t.Collation.OID))
+		}
+	}
+	l := NewLayout(c.Conn, columns, types)
+	if len(unchanged) > 0 {
+		l.check = "SELECT " + catalog.Unchanged.SQL(strings.Join(unchanged, " AND "))
+	}
+	return l, nil
+}
+
+// Validate reports why the columns' names could not be those of a table.
+func Validate(columns []rowset.Column) error {
+	var shape pool.Shape
+	for _, c := range columns {
+		if c.GoType != nil {
+			c.Name = cmp.Or(c.Name, rowset.DefaultName)
+		}
+		shape.Columns = append(shape.Columns, pool.Column{Name: c.Name})
+	}
+	return shape.Validate()
+}
+
+func untyped(c *rowset.Column) error {
+	name := cmp.Or(c.Name, rowset.DefaultName)
+	switch {
+	case c.GoType == nil:
+		return fmt.Errorf("pgtemp: column %q has no Type; give one as SQL spells it, such as \"bigint\"", name)
+	case c.Field == "":
+		return fmt.Errorf("pgtemp: cannot infer a column type for rows of %s; use a more specific Go type, "+
+			"a struct with a `pgtemp:\"…\"` tag, or pgtemp.Type(%q, …)", c.GoType, name)
+	}
+	return fmt.Errorf("pgtemp: cannot infer a column type for field %s (%s); tag the field `pgtemp:\"jsonb\"` with the type you want, "+
+		"pass pgtemp.Type(%q, …), or leave it out with `db:\"-\"`", c.Field, c.GoType, name)
+}
+
+// Check returns the statements that fail if a type's name has a new meaning. Built-in types need none.
+func (l *Layout) Check() []pipeline.Statement {
+	if l.check == "" {
+		return nil
+	}
+	return []pipeline.Statement{{SQL: l.check, Prepare: true}}
+}
+
+// Use calls use with the layout of the rows and, if a type proves to have changed, once
+// more with a new one. A stream cannot be read twice, so its types are checked first.
+func Use(ctx context.Context, c *catalog.Catalog, rows rowset.Source, use func(*Layout) error) error {
+	columns, err := rows.Columns()
+	if err != nil {
+		return err
+	}
+	isStream := rows.Len() < 0
+	used := false
+	return c.Retry(func() bool { return !isStream || !used }, func() error {
+		l, err := Resolve(ctx, c, columns)
+		if err != nil {
+			return err
+		}
+		if isStream && l.check != "" {
+			if err := c.Conn.Send(ctx, pipeline.Batch{Guarded: l.Check()}); err != nil {
+				return err
+			}
+		}
+		used = true
+		return use(l)
+	})
+}

@@ -1,0 +1,46 @@
+package session
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gopgtemp/go-pgtemp/pool"
+)
+
+func TestPlanLoad(t *testing.T) {
+	now := time.Now()
+	for name, tc := range map[string]struct {
+		change func(*situation)
+		want   plan
+	}{
+		"a warm table needs nothing":     {func(*situation) {}, plan{budget: 12}},
+		"a missing table is created":     {func(s *situation) { s.exists = false }, plan{create: true, analyze: true, budget: 12}},
+		"dead pages past the budget":     {func(s *situation) { s.size.pages = 13 }, plan{reset: true, analyze: true, budget: 12}},
+		"dead values in the TOAST table": {func(s *situation) { s.size.bytes = maxDeadBytes + 1 }, plan{reset: true, analyze: true, budget: 12}},
+		"an old table":                   {func(s *situation) { s.maxAge = time.Second }, plan{reset: true, analyze: true, budget: 12}},
+		"dead pages mislead the planner": {func(s *situation) { s.size.pages = 5 }, plan{analyze: true, budget: 12}},
+		"no row count":                   {func(s *situation) { s.size.statPages = 0 }, plan{analyze: true, budget: 12}},
+		"column statistics are renewed":  {func(s *situation) { s.hasStatistics = true }, plan{analyze: true, budget: 12}},
+		"a transaction puts up with more": {func(s *situation) {
+			s.inTx = true
+			s.size.pages = 13
+		}, plan{analyze: true, budget: 36}},
+		"a table that cannot be reset": {func(s *situation) {
+			s.cannotReset = true
+			s.maxAge = time.Second
+		}, plan{budget: 12}},
+		"a large load starts on an empty file":  {func(s *situation) { s.class = pool.Large }, plan{reset: true, analyze: true}},
+		"an empty load starts on an empty file": {func(s *situation) { s.class = pool.Unsized }, plan{reset: true, analyze: true}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := situation{
+				exists: true, class: pool.ClassOf(10), load: loadSize{rows: 10, bytes: 300}, now: now, maxAge: time.Hour,
+				size: tableSize{pages: 1, statRows: 10, statPages: 1, resetAt: now.Add(-time.Minute)},
+			}
+			tc.change(&s)
+			require.Equal(t, tc.want, planLoad(s))
+		})
+	}
+}
