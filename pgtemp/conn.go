@@ -193,6 +193,7 @@ func (c *Conn) TypeMap() *pgtype.Map { return c.s.Conn().TypeMap() }
 func (c *Conn) Conn() *pgx.Conn {
 	if !c.gone {
 		c.s.Blur()
+		c.s.NoteRawAccess()
 	}
 	return c.s.Conn()
 }

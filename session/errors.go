@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/gopgtemp/go-pgtemp/internal/migrate"
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
 
@@ -15,7 +16,7 @@ import (
 var (
 	ErrUnavailable   = errors.New("pgtemp: no temp table is possible here")
 	ErrRepeatedKey   = errors.New("pgtemp: the input repeats a key")
-	ErrCannotRestart = errors.New("pgtemp: cannot restart")
+	ErrCannotRestart = migrate.ErrRefused
 )
 
 // errAborted is what the server would answer. Not asking leaves a stream unread.

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/jackc/pgerrcode"
-
+	"github.com/gopgtemp/go-pgtemp/internal/migrate"
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
 
@@ -32,19 +30,21 @@ const (
 func newTerm() term { return term{since: time.Now(), share: 1 - jitter*rand.Float64()} }
 
 func (s *Session) restartIfDue(ctx context.Context) {
-	config, t := s.config.Load(), &s.term
+	config := s.config.Load()
+	t := &s.term
 	old := config.RestartAge > 0 && float64(time.Since(t.since)) >= t.share*float64(config.RestartAge)
 	worn := config.RestartLeases > 0 && float64(t.leases) >= t.share*float64(config.RestartLeases)
 	if !old && !worn || s.holds > 0 || time.Now().Before(t.notBefore) {
 		return
 	}
 	// A context handler of the user's might answer the earlier deadline by closing the connection.
-	if until := spare(ctx); !until.IsZero() && s.canceller() != nil {
+	until := spare(ctx)
+	if !until.IsZero() && s.canceller() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, until)
 		defer cancel()
 	}
-	if err := s.Restart(ctx); err != nil {
+	if err := s.restart(ctx, true); err != nil {
 		s.term.notBefore = time.Now().Add(restartBackoff)
 		s.emit(Event{Kind: EventFailure, Detail: describeFailure(err)})
 	}
@@ -69,146 +69,153 @@ func (s *Session) hold() (release func()) {
 
 // Restart moves the session to a new backend. Until the swap at its end it changes
 // nothing, so after any failure the old connection goes on as it was.
-func (s *Session) Restart(ctx context.Context) error {
-	switch {
-	case s.dial == nil:
+func (s *Session) Restart(ctx context.Context) error { return s.restart(ctx, false) }
+
+func (s *Session) restart(ctx context.Context, byPolicy bool) error {
+	if s.dial == nil {
 		return fmt.Errorf("%w: only a connection made by Connect knows how to connect again", ErrCannotRestart)
-	case s.streaming || s.conn.PgConn().IsBusy():
+	}
+	if s.streaming || s.conn.PgConn().IsBusy() {
 		return errBusy
-	case s.status() != idle && s.alive(ctx):
-		return fmt.Errorf("%w: a transaction is open", ErrCannotRestart)
 	}
 	defer s.hold()()
-	s.catchUp(ctx)
-	var obstacles []string
-	if s.alive(ctx) && !s.roaming() {
-		var err error
-		if obstacles, err = s.obstacles(ctx); err != nil {
-			return err
+	if s.status() == idle {
+		s.catchUp(ctx)
+	}
+	alive := s.alive(ctx)
+	switch {
+	case alive && s.status() != idle:
+		return fmt.Errorf("%w: a transaction is open", ErrCannotRestart)
+	case alive && s.roaming():
+		return fmt.Errorf("%w: behind a pooler, the backend that answers may not be the one that holds the session's state; "+
+			"if the pooler is in session mode, declare PinnedBackend", ErrCannotRestart)
+	case !alive && byPolicy:
+		// Its locks and temp objects are gone, and the user must hear of that.
+		return fmt.Errorf("%w: the backend is dead, and only a call of Restart replaces a dead one", ErrCannotRestart)
+	case alive:
+		if err := s.checkObstacles(ctx); err != nil {
+			return s.restartError(ctx, err)
 		}
-	}
-	carry, custom, err := s.settingsToCarry(ctx)
-	if err != nil {
-		return err
-	}
-	if err := refusal(obstacles, custom); err != nil {
-		return err
 	}
 
 	next, err := open(ctx, s.dial, s.Config(), s.conn)
 	if err != nil {
 		return fmt.Errorf("pgtemp: restart: %w", err)
 	}
-	var moved map[*table]bool
-	if custom, err = s.unseenSettings(ctx, next); len(custom) > 0 {
-		discard(ctx, next.conn)
-		return refusal(nil, custom)
-	} else if err == nil {
-		moved, err = s.furnish(ctx, next, carry)
-	}
+	moved, err := s.copyState(ctx, next, alive)
 	if err != nil {
 		discard(ctx, next.conn)
-		return fmt.Errorf("pgtemp: restart: %w", err)
+		return s.restartError(ctx, err)
 	}
 	s.swap(ctx, next, moved)
-
-	for _, l := range s.pool.Leases() {
-		if l.Data.refill != nil && !l.Live() {
-			if refillErr := s.revive(ctx, l); !errors.Is(refillErr, pool.ErrReleased) {
-				err = errors.Join(err, refillErr)
-			}
-		}
-	}
-	return err
+	return s.refillLost(ctx)
 }
 
-// refusal names what stands in a restart's way, or is nil if nothing does.
-func refusal(obstacles, customSettings []string) error {
-	for _, name := range customSettings {
-		obstacles = append(obstacles, "the custom setting "+name+" (restore it in AfterConnect and name it in HookRestores)")
+// restartError lets the session learn from an error, which may have come from either backend.
+func (s *Session) restartError(ctx context.Context, err error) error {
+	if errors.Is(err, ErrCannotRestart) {
+		return err
 	}
-	if len(obstacles) == 0 {
-		return nil
+	if s.conn.IsClosed() {
+		s.bury(CauseDead, err)
 	}
-	return fmt.Errorf("%w: the session holds %s", ErrCannotRestart, strings.Join(obstacles, ", "))
+	if ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
+		err = fmt.Errorf("%w: %w", ctx.Err(), err)
+	}
+	return fmt.Errorf("pgtemp: restart: %w", err)
 }
 
 // alive finds out whether the backend still answers.
 func (s *Session) alive(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, cancelGrace)
 	defer cancel()
-	if err := s.conn.Ping(ctx); s.conn.IsClosed() {
+	err := s.conn.Ping(ctx)
+	if s.conn.IsClosed() {
 		s.bury(CauseRestart, err)
+		return false
 	}
-	return !s.conn.IsClosed()
+	return true
 }
 
-// oursSQL also knows a leased table whose owner has replaced the mark with a comment.
-const oursSQL = "(" + markedSQL + " OR coalesce(c.relname = ANY ($1::name[]), false))"
-
-const obstaclesSQL = `SELECT DISTINCT 'an advisory lock' FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
-UNION ALL SELECT format('LISTEN %I', channel) FROM pg_listening_channels() channel
-UNION ALL SELECT format('the held cursor %I', name) FROM pg_cursors WHERE is_holdable
-UNION ALL SELECT CASE WHEN ` + oursSQL + ` THEN 'a trigger, rule, policy or foreign key on ' ELSE 'the temporary ' END
-  || pg_describe_object(d.classid, d.objid, 0) ` + tempObjectsSQL + `
-  AND (NOT ` + oursSQL + ` OR c.relhastriggers OR c.relhasrules OR c.relrowsecurity)
-UNION ALL SELECT pg_describe_object(d.classid, d.objid, d.objsubid) || ', whose type is a temp table''s'
-FROM pg_type t JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = t.oid
-JOIN pg_class c ON d.classid = 'pg_class'::regclass AND c.oid = d.objid AND c.relpersistence <> 't'
-WHERE t.typnamespace = pg_my_temp_schema()`
-
-// obstacles lists what the backend holds that cannot move.
-func (s *Session) obstacles(ctx context.Context) (found []string, err error) {
+func (s *Session) checkObstacles(ctx context.Context) error {
 	if err := s.survey(ctx, s.pool.Tables()); err != nil {
-		return nil, err
+		return err
 	}
-	ours := slices.DeleteFunc(s.pool.Tables(), func(t *table) bool { return !t.Data.present })
-	err = s.ask(ctx, obstaclesSQL, [][]byte{s.textArray(namesOf(ours))}, func(v [][]byte) { found = append(found, string(v[0])) })
-	return found, err
+	// The pool knows a table whose owner has replaced its mark, and the mark one that the pool has lost.
+	ours := namesOf(slices.DeleteFunc(s.pool.Tables(), func(t *table) bool { return !t.Data.present }))
+	err := s.ask(ctx, "SELECT c.relname "+tempObjectsSQL+" AND "+markedSQL, nil, func(row [][]byte) {
+		ours = append(ours, string(row[0]))
+	})
+	if err != nil {
+		return err
+	}
+	return migrate.CheckObstacles(ctx, s.conn, ours)
 }
 
-// furnish gives the next session this one's settings, leased tables and prepared statements.
-func (s *Session) furnish(ctx context.Context, next *Session, carry map[string]string) (moved map[*table]bool, err error) {
-	if err := next.restoreSettings(ctx, carry); err != nil {
+// copyState gives the next session this one's settings, leased tables and prepared statements.
+func (s *Session) copyState(ctx context.Context, next *Session, alive bool) (moved map[*table]bool, err error) {
+	restored := s.config.Load().HookRestores
+	if alive {
+		err = s.settings.CopySettings(ctx, s.conn, next.conn, restored)
+	} else {
+		err = s.settings.RecoverSettings(ctx, s.conn, next.conn, restored)
+	}
+	if err != nil {
 		return nil, err
 	}
+
 	moved = make(map[*table]bool)
 	for _, l := range s.pool.Leases() {
-		if t := l.Table(); l.Live() {
-			if err := s.move(ctx, next, t); err != nil {
-				return nil, err
-			}
-			moved[t] = true
+		t := l.Table()
+		if !l.Live() {
+			continue
 		}
+		if err := migrate.CopyTable(ctx, s.conn, next.conn, t.Name(), claimSQL(t)); err != nil {
+			return nil, err
+		}
+		moved[t] = true
 	}
-	// A statement whose tables are missing is no reason to stay. It is prepared at its next use.
-	missing := func(err error) bool {
-		code := serverError(err).Code
-		return code == pgerrcode.InvalidSchemaName || pgerrcode.IsSyntaxErrororAccessRuleViolation(code)
-	}
+
 	for name, p := range s.prepared {
 		if p.text != "" {
-			if _, err := next.conn.Prepare(ctx, name, p.text); missing(err) {
-				p.text = ""
-			} else if err != nil {
+			ok, err := migrate.Prepare(ctx, next.conn, name, p.text)
+			if err != nil {
 				return nil, err
+			}
+			if !ok {
+				p.text = "" // it is prepared at its next use
 			}
 		}
 		next.prepared[name] = p
 	}
 	for _, p := range s.declared {
-		if _, err := next.conn.Exec(ctx, p.text); err != nil && !missing(err) {
+		if err := migrate.Declare(ctx, next.conn, p.text); err != nil {
 			return nil, err
 		}
 	}
 	return moved, nil
 }
 
+func (s *Session) refillLost(ctx context.Context) error {
+	var failures []error
+	for _, l := range s.pool.Leases() {
+		if l.Data.refill == nil || l.Live() {
+			continue
+		}
+		if err := s.revive(ctx, l); !errors.Is(err, pool.ErrReleased) {
+			failures = append(failures, err)
+		}
+	}
+	return errors.Join(failures...)
+}
+
 func (s *Session) swap(ctx context.Context, next *Session, moved map[*table]bool) {
 	for _, t := range s.pool.Tables() {
 		r := &t.Data
 		if moved[t] {
-			r.doubted, r.seenIn, r.resetAt = true, "", time.Now() // its size is new
+			r.doubted = true // its size is new
+			r.seenIn = ""
+			r.resetAt = time.Now()
 		} else {
 			s.forget(t)
 		}
@@ -217,7 +224,9 @@ func (s *Session) swap(ctx context.Context, next *Session, moved map[*table]bool
 		}
 	}
 	old := s.conn
-	s.backend, s.prepared = next.backend, next.prepared
+	s.backend = next.backend
+	s.prepared = next.prepared
+	s.settings.NoteMoved()
 	s.conn.PgConn().CustomData()[customDataKey] = s
 	discard(ctx, old)
 	s.emit(Event{Kind: EventRestart, Detail: fmt.Sprintf("%d leases moved", len(moved))})

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/gopgtemp/go-pgtemp/heal"
+	"github.com/gopgtemp/go-pgtemp/internal/migrate"
 	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
 	"github.com/gopgtemp/go-pgtemp/pool"
 	"github.com/gopgtemp/go-pgtemp/txstack"
@@ -56,7 +57,7 @@ type Session struct {
 	dial      *pgx.ConnConfig // nil unless the session opened its own connection
 	prepared  map[string]prepared
 	declared  map[string]prepared // by SQL PREPARE
-	settings  settings
+	settings  migrate.Tracker
 	bound     map[string]string // the shape that each name of the user's stands for
 	seats     seats
 	streaming bool // a COPY is under way
@@ -77,7 +78,6 @@ type backend struct {
 	levels     levels
 	sight      sight
 	markers    heal.Markers
-	inBlocks   candidates
 	statements statements
 	types      typeCache
 	targets    map[targetKey]*target
@@ -108,7 +108,7 @@ func For(conn *pgx.Conn) *Session {
 
 func (s *Session) adopt(conn *pgx.Conn) {
 	config := conn.Config()
-	s.backend = backend{conn: conn, tracer: config.Tracer, mode: config.DefaultQueryExecMode, term: newTerm(), inBlocks: candidates{}}
+	s.backend = backend{conn: conn, tracer: config.Tracer, mode: config.DefaultQueryExecMode, term: newTerm()}
 	conn.PgConn().CustomData()[customDataKey] = s
 }
 

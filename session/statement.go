@@ -63,6 +63,7 @@ func (s *Session) Add(ctx context.Context, st *Statement, sql string, args []any
 }
 
 func (s *Session) add(ctx context.Context, st *Statement, sql string, args []any) (string, error) {
+	s.noteSQL(sql)
 	if sqltext.Plain(sql) {
 		st.count++
 		return sql, nil
@@ -89,11 +90,9 @@ func (s *Session) add(ctx context.Context, st *Statement, sql string, args []any
 				tables = append(tables, t.Name())
 			}
 		}
+		s.noteStatement(sql, &part, args, st.dry)
 		if st.count++; st.dry || part.Verb == sqltext.Other && len(part.Settings) == 0 {
 			continue
-		}
-		if s.settings.touch(&part, args); part.Block && s.dial != nil {
-			s.inBlocks.addSpelled(sql[part.Start:part.End])
 		}
 		if st.parts = append(st.parts, part); part.Verb == sqltext.Prepare {
 			st.declares = append(st.declares, prepared{
@@ -273,11 +272,11 @@ func (s *Session) follow(ctx context.Context, st *Statement) {
 				s.housekeep(ctx, func(ctx context.Context) error { return s.Deallocate(ctx, part.Name) })
 			}
 		case sqltext.Reset:
-			if s.status() == idle {
-				s.settings.reset(part.Name)
+			if s.status() == idle && part.Name == "all" {
+				s.settings.NoteReset()
 			}
 		case sqltext.DiscardAll:
-			s.settings.reset("all")
+			s.settings.NoteReset()
 			s.housekeep(ctx, s.DeallocateAll) // or pgx's cached statements would each fail once
 			fallthrough
 		case sqltext.DiscardTemp:
