@@ -76,10 +76,14 @@ func TestCustomSettingsThatStoredCodeReadsStopARestart(t *testing.T) {
 }
 
 func TestCustomSettingsThatStatementsReadStopARestart(t *testing.T) {
-	conn := connect(t)
-	exec(t, conn.Conn(), "SET app.direct = secret")
-	require.Equal(t, "secret", value[string](t, conn, "SELECT current_setting('app.direct', true)"))
-	refused(t, conn, "the custom setting app.direct (")
+	for _, read := range []string{"SELECT Current_Setting('app.direct', true)", "SHOW app.direct"} {
+		t.Run(read, func(t *testing.T) {
+			conn := connect(t)
+			exec(t, conn.Conn(), "SET app.direct = secret")
+			require.Equal(t, "secret", value[string](t, conn, read))
+			refused(t, conn, "the custom setting app.direct (")
+		})
+	}
 }
 
 func TestRestartIsRefusedWhereCustomSettingsCannotBeFound(t *testing.T) {

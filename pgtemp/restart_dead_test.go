@@ -156,6 +156,17 @@ func TestDeadBackendIsReplacedWhereItsRoleIsKnown(t *testing.T) {
 	})
 }
 
+func TestDeadBackendIsNotReplacedAfterRowsGaveOutItsConnection(t *testing.T) {
+	url := pgtest.URL(t)
+	conn := connectTo(t, url)
+	rows, err := conn.Query(ctx, "SELECT")
+	require.NoError(t, err)
+	rows.Close()
+	exec(t, rows.Conn(), "SET search_path = secret")
+	kill(t, url, conn)
+	refused(t, conn, "Conn()")
+}
+
 func TestDeclaringCustomSettingsDoesNotDeclareTheRole(t *testing.T) {
 	t.Parallel()
 	url := databases(t)(t)

@@ -149,3 +149,13 @@ func TestRestartKeepsAResetOfWhatTheHookSets(t *testing.T) {
 		})
 	}
 }
+
+func TestRestartKeepsAStatementThatReplacedTheHooks(t *testing.T) {
+	conn := connect(t, hookSQL("PREPARE a AS SELECT 1; PREPARE b AS SELECT 1"))
+	exec(t, conn, "DEALLOCATE a; DEALLOCATE b; PREPARE a AS SELECT 2")
+	_, err := conn.Prepare(ctx, "b", "SELECT 3")
+	require.NoError(t, err)
+	restart(t, conn)
+	require.Equal(t, 2, value[int](t, conn, "EXECUTE a"))
+	require.Equal(t, 3, value[int](t, conn, "b"))
+}

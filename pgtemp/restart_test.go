@@ -188,3 +188,17 @@ func currentUser(t *testing.T, on db) string {
 	t.Helper()
 	return value[string](t, on, "SELECT current_user::text")
 }
+
+func TestRestartPolicyDoesNotGuessWhatWentAroundTheWrapper(t *testing.T) {
+	var seen events
+	conn := connect(t, pgtemp.RestartAfter(0, 1), seen.option())
+	exec(t, conn.Conn(), "SET app.unheard = 'a'")
+	load(t, conn, 1)
+	require.Equal(t, "a", value[string](t, conn, "SHOW app.unheard"))
+	require.Contains(t, seen.of(pgtemp.EventFailure)[0].Detail, "Conn()")
+
+	declared := connect(t, pgtemp.RestartAfter(0, 1), pgtemp.HookRestores("*"))
+	before := pid(t, declared.Conn())
+	load(t, declared, 1)
+	require.NotEqual(t, before, pid(t, declared))
+}

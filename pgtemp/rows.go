@@ -90,6 +90,15 @@ type rows struct {
 
 func (r *rows) Close() { r.close(nil) }
 
+// Conn gives out the pgx connection, on which SQL goes unseen.
+func (r *rows) Conn() *pgx.Conn {
+	conn := r.Rows.Conn()
+	if conn != nil {
+		session.For(conn).NoteRawAccess()
+	}
+	return conn
+}
+
 // close takes the reason for leaving rows unread, if that was not the caller's choice.
 func (r *rows) close(cut error) {
 	if !r.ended {

@@ -93,7 +93,7 @@ func (s *Session) restart(ctx context.Context, byPolicy bool) error {
 		// Its locks and temp objects are gone, and the user must hear of that.
 		return fmt.Errorf("%w: the backend is dead, and only a call of Restart replaces a dead one", ErrCannotRestart)
 	case alive:
-		if err := s.checkObstacles(ctx); err != nil {
+		if err := s.checkObstacles(ctx, byPolicy); err != nil {
 			return s.restartError(ctx, err)
 		}
 	}
@@ -111,7 +111,7 @@ func (s *Session) restart(ctx context.Context, byPolicy bool) error {
 	return s.refillLost(ctx)
 }
 
-// restartError lets the session learn from an error, which may have come from either backend.
+// restartError does not use observe, which would take an error of the new backend for one of the old.
 func (s *Session) restartError(ctx context.Context, err error) error {
 	if errors.Is(err, ErrCannotRestart) {
 		return err
@@ -137,7 +137,12 @@ func (s *Session) alive(ctx context.Context) bool {
 	return true
 }
 
-func (s *Session) checkObstacles(ctx context.Context) error {
+func (s *Session) checkObstacles(ctx context.Context, byPolicy bool) error {
+	if byPolicy {
+		if err := s.settings.CheckUnattended(s.config.Load().HookRestores); err != nil {
+			return err
+		}
+	}
 	if err := s.survey(ctx, s.pool.Tables()); err != nil {
 		return err
 	}
@@ -188,8 +193,8 @@ func (s *Session) copyState(ctx context.Context, next *Session, alive bool) (mov
 		}
 		next.prepared[name] = p
 	}
-	for _, p := range s.declared {
-		if err := migrate.Declare(ctx, next.conn, p.text); err != nil {
+	for name, p := range s.declared {
+		if err := migrate.Declare(ctx, next.conn, name, p.text); err != nil {
 			return nil, err
 		}
 	}

@@ -54,10 +54,13 @@ const (
 
 // The patterns apply to text that has been through normalize.
 var (
-	dottedName = lazyRegexp(namePart + `(?:\s*\.\s*` + namePart + `)+`)
-	harmless   = lazyRegexp(`(?m)^[ \t]*--[^'$;\n]*$` + // a line that is only a comment
-		`|\bupdate[ \t]+(?:only\s+)?[\w.]+(?:\s+as)?(?:[ \t]+\w+)?\s+set\s+\w+\s*=|\b(?:do|then)\s+update\s+set\b` +
-		`|\bexecute\s+(?:function|procedure)\s+[\w.]+\(|\bexecute\s+on\b`)
+	dottedName = lazyRegexp(`[a-z_[:^ascii:]][\w$[:^ascii:]]*(?:\.` + namePart + `)+`)
+	// An UPDATE must begin its line or have SET on it, or it could be the end of a comment.
+	harmless = lazyRegexp(`(?m)^[ \t]*--[^'$;/\n]*$` +
+		`|^[ \t]*update[ \t]+[\w. \t]+\s+set\s+\w+\s*=` +
+		`|\bupdate[ \t]+[\w. \t]*\bset[ \t]+\w+\s*=` +
+		`|\bexecute\s+(?:function|procedure)\s+[\w.]+\(` +
+		`|\bexecute\s+on\b`)
 	localSetConfig = lazyRegexp(`^set_config\s*\(` + argument + `,\s*true\s*\)`)
 	namedSetConfig = lazyRegexp(`^set_config\s*\(\s*e?'+(` + namePart + `(?:\.` + namePart + `)*)'+\s*(?:::\s*\w+\s*)?,`)
 	changingWord   = lazyRegexp(`\b(?:set_config|set|reset|execute|query_to_xml\w*)\b`)
@@ -70,8 +73,11 @@ func normalize(text string) string { return sqltext.LowerASCII(strings.ReplaceAl
 // readNames takes in the text of a statement whose SET and set_config are followed by other means.
 func (f *codeFacts) readNames(place, text string) {
 	text = normalize(text)
-	for _, name := range dottedName().FindAllString(text, -1) {
-		f.mentioned.add(strings.Join(strings.Fields(name), ""))
+	// A dollar sign may be part of a name, or of the quotes around it.
+	for _, reading := range []string{text, strings.ReplaceAll(text, "$", " ")} {
+		for _, name := range dottedName().FindAllString(reading, -1) {
+			f.mentioned.add(name)
+		}
 	}
 	if updatesView().MatchString(text) {
 		f.opaqueBy = place
@@ -127,4 +133,7 @@ func (f *codeFacts) noteSet(place, name string) {
 		f.setBy = make(map[string]string)
 	}
 	f.setBy[strings.Clone(name)] = place
+	if isDotted(name) {
+		f.mentioned.add(name)
+	}
 }

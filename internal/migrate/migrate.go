@@ -4,7 +4,7 @@
 // A [Tracker] follows a connection's SQL, because a dead backend cannot be asked for its
 // settings and a live one cannot list the custom ones. A move is then:
 //
-//  1. [CheckObstacles], if the old backend is alive.
+//  1. [CheckObstacles], if the old backend is alive, and [Tracker.CheckUnattended] if nobody asked for the move.
 //  2. [Tracker.CopySettings], or [Tracker.RecoverSettings] if it is dead.
 //  3. [CopyTable] for each table.
 //  4. [Prepare] and [Declare] for each prepared statement.

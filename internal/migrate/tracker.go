@@ -2,6 +2,8 @@ package migrate
 
 import (
 	"context"
+	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -33,21 +35,54 @@ type Tracker struct {
 
 	code      codeFacts // of DO blocks and temp functions, which die with the backend
 	rawAccess bool
+	seen      map[uint64]bool // hashes of the SQL whose names are in code
 }
 
 // anyName stands in Tracker.changed for a name that is not known.
 const anyName = ""
 
-// maxMentioned bounds the memory that statements with ever new dotted words can take.
-const maxMentioned = 10_000
+// These bound the memory that ever new statements can take.
+const (
+	maxMentioned = 10_000
+	maxSeen      = 1000
+)
 
 // NoteSQL takes in each string that the connection is given. It is quick for an ordinary one.
 func (t *Tracker) NoteSQL(sql string) {
-	// This finds current_setting and pg_settings.
-	if strings.Contains(sql, "_setting") || strings.Contains(sql, "_SETTING") || strings.Contains(sql, "_Setting") {
-		t.code.readNames("an UPDATE of pg_settings", sql)
-		t.limitMentioned()
+	if !namesSettings(sql) {
+		return
 	}
+	hash := maphash.String(seed, sql)
+	if t.seen[hash] {
+		return
+	}
+	if t.seen == nil || len(t.seen) >= maxSeen {
+		t.seen = make(map[uint64]bool)
+	}
+	t.seen[hash] = true
+	t.code.readNames("an UPDATE of pg_settings", sql)
+	t.limitMentioned()
+}
+
+var seed = maphash.MakeSeed()
+
+// namesSettings reports whether sql has current_setting or pg_settings in it, in any letter case.
+func namesSettings(sql string) bool {
+	for at := 0; ; at++ {
+		skip := strings.IndexByte(sql[at:], '_')
+		if skip < 0 {
+			return false
+		}
+		at += skip
+		if hasAt(sql, at-len("current"), "current_setting") || hasAt(sql, at-len("pg"), "pg_settings") {
+			return true
+		}
+	}
+}
+
+func hasAt(text string, start int, word string) bool {
+	end := start + len(word)
+	return start >= 0 && end <= len(text) && strings.EqualFold(text[start:end], word)
 }
 
 // NoteStatement takes in a statement that sqltext.Scan found in sql, before it is sent.
@@ -80,12 +115,26 @@ func (t *Tracker) NoteStatement(sql string, statement *sqltext.Statement, args [
 		t.wasReset = true
 		t.noteChange(anyName)
 	case statement.Verb == sqltext.Reset:
-		t.noteChange(statement.Name)
+		t.noteChange(resetName(statement.Name))
+	case hasAt(text, 0, "show"):
+		t.code.readNames("SHOW", text)
 	case statement.Verb == sqltext.Commit:
 		t.committed = t.NeedsSave()
 	case statement.Executes != "" && t.prepared:
 		t.noteChange(anyName)
 		t.committed = true
+	}
+}
+
+// resetName returns the setting for the first word after RESET.
+func resetName(word string) string {
+	switch word {
+	case "session":
+		return sessionUser
+	case "time":
+		return "timezone"
+	default:
+		return word
 	}
 }
 
@@ -110,6 +159,15 @@ func (t *Tracker) NoteReset() {
 
 // NoteRawAccess records that SQL may from now on reach the backend without being noted.
 func (t *Tracker) NoteRawAccess() { t.rawAccess = true }
+
+// CheckUnattended refuses a move that the user has not asked for, if SQL that was not noted
+// may have made a custom setting whose name stands nowhere else.
+func (t *Tracker) CheckUnattended(restored Restored) error {
+	if t.rawAccess && !restored.hasAllCustom() {
+		return fmt.Errorf("%w: SQL sent through Conn() may have made a custom setting; call Restart yourself, or %s", ErrRefused, allCustomAdvice)
+	}
+	return nil
+}
 
 func (t *Tracker) noteChange(name string) {
 	t.changed.add(name)
@@ -156,5 +214,6 @@ func (t *Tracker) NoteMoved() {
 	t.changed = nil
 	t.committed = false
 	t.rawAccess = false
+	t.seen = nil
 	t.code = codeFacts{mentioned: t.code.mentioned}
 }
