@@ -74,16 +74,12 @@ func run(ctx context.Context, conn *pgx.Conn, statements ...string) error {
 // portableSQL lasts until the transaction ends. It makes the server print values in a form
 // that it reads back exactly, and lifts the limits that the user set for their own statements.
 // A SQL_ASCII database may hold bytes that are not valid in UTF8.
-const portableSQL = `SET LOCAL statement_timeout = 0;
-SET LOCAL idle_in_transaction_session_timeout = 0;
-SELECT set_config('transaction_timeout', '0', true) WHERE current_setting('transaction_timeout', true) IS NOT NULL;
-SELECT set_config('client_encoding', CASE current_setting('server_encoding') WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, true);
-SET LOCAL extra_float_digits = 3;
-SET LOCAL DateStyle = 'ISO, YMD';
-SET LOCAL IntervalStyle = postgres;
-SET LOCAL array_nulls = on;
-SET LOCAL xmloption = content;
-SET LOCAL standard_conforming_strings = on`
+const portableSQL = `SELECT count(set_config(name, value, true)) FROM (VALUES
+  ('statement_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'),
+  ('client_encoding', CASE current_setting('server_encoding') WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END),
+  ('extra_float_digits', '3'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'),
+  ('array_nulls', 'on'), ('xmloption', 'content'), ('standard_conforming_strings', 'on')
+) wanted(name, value) WHERE current_setting(name, true) IS NOT NULL`
 
 // rollbackTimeout limits a ROLLBACK that must be sent whatever became of the caller's context.
 const rollbackTimeout = 10 * time.Second
