@@ -39,7 +39,7 @@ func (k *call) open(ctx context.Context, c *Conn) error {
 
 // resume comes before reading more of the results. It returns the context's error where pgx will not.
 func (k *call) resume() error {
-	if !k.done && k.ctx.Err() != nil && k.s.Resume() {
+	if !k.done && k.ctx.Err() != nil && k.s.Cancels() {
 		return k.ctx.Err()
 	}
 	return nil

@@ -6,23 +6,14 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+
+	"github.com/gopgtemp/go-pgtemp/internal/cancel"
 )
 
 // Connect opens a connection that can restart, and that survives the end of a context.
 func Connect(ctx context.Context, dial *pgx.ConnConfig, config Config) (*Session, error) {
 	dial = dial.Copy()
-	build := dial.BuildContextWatcherHandler
-	dial.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
-		handler := build(conn)
-		if _, isDefault := handler.(*pgconn.DeadlineContextWatcherHandler); isDefault {
-			c := &canceller{conn: conn}
-			conn.CustomData()[cancellerKey] = c
-			return c
-		}
-		return handler
-	}
+	cancel.Install(dial)
 	s, err := open(ctx, dial, config, nil)
 	if err != nil {
 		return nil, err
@@ -57,7 +48,7 @@ func open(ctx context.Context, dial *pgx.ConnConfig, config Config, previous *pg
 }
 
 func discard(ctx context.Context, conn *pgx.Conn) {
-	ctx, cancel := Detach(ctx)
-	defer cancel()
+	ctx, stop := Detach(ctx)
+	defer stop()
 	_ = conn.Close(ctx) // the socket is closed whatever this returns
 }

@@ -39,7 +39,7 @@ func (s *Session) restartIfDue(ctx context.Context) {
 		return
 	}
 	// A context handler of the user's might answer the earlier deadline by closing the connection.
-	if until := spare(ctx); !until.IsZero() && s.canceller() != nil {
+	if until := spare(ctx); !until.IsZero() && s.Cancels() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, until)
 		defer cancel()

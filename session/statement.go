@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/gopgtemp/go-pgtemp/internal/cancel"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
@@ -324,6 +325,6 @@ func (s *Session) CopyFrom(ctx context.Context, table pgx.Identifier, columns []
 	if len(st.leases) > 0 {
 		table = pgx.Identifier{"pg_temp", st.leases[0].Table().Name()}
 	}
-	n, err = s.conn.CopyFrom(ctx, table, columns, heeding{rows, ctx})
+	n, err = s.conn.CopyFrom(ctx, table, columns, cancel.Source(ctx, rows))
 	return n, s.Finish(ctx, &st, err)
 }
