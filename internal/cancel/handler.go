@@ -56,6 +56,8 @@ func (h *handler) HandleCancel(ctx context.Context) {
 // HandleUnwatchAfterCancel is called when pgx has finished with the statement.
 func (h *handler) HandleUnwatchAfterCancel() {
 	close(h.stop)
+	// This waits for the hang-up even if the statement has failed: Pgpool-II passes a request
+	// to its nodes one after another, and hangs up after the last.
 	r := <-h.outcome
 	if h.conn.IsClosed() {
 		return
