@@ -10,7 +10,7 @@ help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 deps: ## install the programs that the tests need, if any is missing
-	@scripts/deps go postgres pgbouncer locales cc
+	@scripts/deps go postgres pgbouncer pgpool locales cc
 
 demo: ## run examples/quickstart
 	@scripts/deps go $(if $(DATABASE_URL),,postgres)
