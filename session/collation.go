@@ -50,7 +50,7 @@ func (s *Session) deriveCollations(ctx context.Context, lay *layout, sql string,
 	})
 	var plans [1]struct{ Plan struct{ Output []string } }
 	err := s.Run(ctx, "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) "+sqltext.SelectResult(sql, nulls, s.backslashes()), args,
-		func(text string) error { return s.conn.QueryRow(ctx, text, args...).Scan(&plans) })
+		func(text string) error { return s.conn.QueryRow(ctx, noLoadBalance+text, args...).Scan(&plans) })
 	if err != nil {
 		return err
 	}

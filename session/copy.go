@@ -114,7 +114,7 @@ func (s *Session) startCopy(ctx context.Context, f flight, header []byte) *copie
 	result := make(chan error, 1)
 	s.streaming = true
 	go func() {
-		_, err := s.conn.PgConn().CopyFrom(ctx, io.MultiReader(strings.NewReader(string(header)), r), sql)
+		err := s.sendCopyScript(ctx, sql, io.MultiReader(strings.NewReader(string(header)), r))
 		r.Close()
 		result <- err
 	}()

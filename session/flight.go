@@ -96,6 +96,7 @@ func (s *Session) fly(ctx context.Context, f flight) error {
 	for try := 0; ; try++ {
 		status := s.status()
 		all, guarded := f.lineUp(status)
+		s.keepOnPrimary(all)
 		done, err := s.pipeline(ctx, all, status != idle && !f.ends, guarded)
 		if err == nil {
 			return nil

@@ -64,7 +64,7 @@ func (s *Session) resultLayout(ctx context.Context, spec *Spec, sql string, args
 		return nil, err
 	}
 	var description *pgconn.StatementDescription
-	if description, err = s.conn.Prepare(ctx, "", text); err != nil {
+	if description, err = s.conn.Prepare(ctx, "", noLoadBalance+text); err != nil {
 		return nil, s.observe(ctx, err, st.leases...)
 	}
 	if len(description.Fields) == 0 {

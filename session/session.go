@@ -71,6 +71,7 @@ type backend struct {
 
 	started bool
 	proxied bool // the backend is not the process we shook hands with
+	relayed bool // the backend's client is not our socket
 	version int  // major
 	anyTx   pgx.Tx
 
@@ -155,11 +156,12 @@ func (s *Session) start(ctx context.Context) error {
 		return nil
 	}
 	err := s.fly(ctx, flight{guard: []step{{
-		sql: "SELECT pg_backend_pid(), current_setting('server_version_num')::int / 10000",
+		sql: "SELECT pg_backend_pid(), current_setting('server_version_num')::int / 10000, inet_client_port()",
 		row: func(v [][]byte) {
 			// A pooler makes up the process ID that it gives its clients.
 			s.proxied = string(v[0]) != strconv.FormatUint(uint64(s.conn.PgConn().PID()), 10)
 			s.version = integer(v[1])
+			s.relayed = s.proxied || integer(v[2]) != localPort(s.conn)
 		},
 	}}})
 	if err == nil {

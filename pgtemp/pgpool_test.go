@@ -1,0 +1,193 @@
+package pgtemp_test
+
+import (
+	"database/sql"
+	"fmt"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
+	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
+)
+
+// pgpoolConnections is enough that each node all but surely serves the reads of some.
+const pgpoolConnections = 20
+
+func TestBehindPgpool(t *testing.T) {
+	t.Parallel()
+	primary := pgtest.Own(pgtest.NewServer("fsync=off"))(t)
+	direct := plain(t, primary.URL())
+	exec(t, direct, "CREATE TABLE products (id int8 PRIMARY KEY, name text)")
+	standby := pgtest.Own(primary.NewStandby())(t)
+	// From here the standby lags, so a catalog query that goes there gets a wrong answer.
+	exec(t, plain(t, standby.URL()), "SELECT pg_wal_replay_pause()")
+	exec(t, direct, "CREATE DOMAIN recent AS int8")
+
+	// Pgpool-II gives its client the process ID of the last node.
+	t.Run("standby last", func(t *testing.T) {
+		url := pgtest.Own(pgtest.NewPgpool([]*pgtest.Server{primary, standby}))(t).URL()
+		onManyConnections(t, url, map[string]func(*testing.T, string){
+			"Load undeclared": func(t *testing.T, url string) {
+				_, err := pgtemp.Load(ctx, connectTo(t, url), keys(1))
+				require.ErrorIs(t, err, pgtemp.ErrUnavailable)
+			},
+			"With undeclared": func(t *testing.T, url string) { withBehindPgpool(t, newPool(t, url, 1)) },
+			"With":            func(t *testing.T, url string) { withBehindPgpool(t, connectTo(t, url, pgtemp.PinnedBackend())) },
+			"Load":            loadBehindPgpool,
+			"LoadQuery":       loadQueryBehindPgpool,
+			"Query":           queryBehindPgpool,
+			"Upsert":          upsertBehindPgpool,
+			"rollback":        rollbackBehindPgpool,
+			"hidden drop":     hiddenDropBehindPgpool,
+			"database/sql":    sqlBehindPgpool,
+		})
+	})
+	t.Run("primary last", func(t *testing.T) {
+		url := pgtest.Own(pgtest.NewPgpool([]*pgtest.Server{standby, primary}, "allow_sql_comments = on"))(t).URL()
+		onManyConnections(t, url, map[string]func(*testing.T, string){
+			"Load undeclared": func(t *testing.T, url string) {
+				conn := connectTo(t, url)
+				holds(t, conn, load(t, conn, 1), 1)
+			},
+			"With undeclared": func(t *testing.T, url string) { withBehindPgpool(t, newPool(t, url, 1)) },
+			"rollback":        rollbackBehindPgpool,
+		})
+	})
+}
+
+func onManyConnections(t *testing.T, url string, tests map[string]func(t *testing.T, url string)) {
+	t.Helper()
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			for i := range pgpoolConnections {
+				t.Run(fmt.Sprint("connection ", i), func(t *testing.T) { test(t, url) })
+			}
+		})
+	}
+}
+
+// The failed load must leave the transaction healthy on both nodes.
+func hiddenDropBehindPgpool(t *testing.T, url string) {
+	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	for _, size := range []int{2, large} {
+		warm := load(t, conn, upTo(size)...)
+		name := warm.Name()
+		warm.Release()
+		behindOurBack(t, conn, "DROP TABLE "+name)
+		tx := begin(t, conn)
+		table := load(t, tx, upTo(size)...)
+		require.NoError(t, begin(t, tx).Commit(ctx))
+		require.NoError(t, tx.Commit(ctx))
+		holds(t, conn, table, upTo(size)...)
+		table.Release()
+	}
+}
+
+func loadBehindPgpool(t *testing.T, url string) {
+	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	for _, size := range []int{2, 3, 4, large, large + 1} {
+		table := load(t, conn, upTo(size)...)
+		holds(t, conn, table, upTo(size)...)
+		table.Release()
+	}
+	named := loadRows(t, conn, keys(1), pgtemp.Named("wanted"))
+	require.Equal(t, []int64{1}, column[int64](t, conn, "TABLE wanted"))
+	named.Release()
+
+	typed, err := pgtemp.LoadFrom(ctx, conn, []pgtemp.Column{{Name: "id", Type: "recent"}}, pgx.CopyFromRows([][]any{{7}}))
+	require.NoError(t, err)
+	holds(t, conn, typed, 7)
+	typed.Release()
+
+	require.NoError(t, pgtemp.Purge(ctx, conn))
+	require.Empty(t, tempTables(t, conn))
+}
+
+func withBehindPgpool(t *testing.T, handle db) {
+	for _, size := range []int{2, 3, large, large + 1} {
+		require.NoError(t, pgtemp.With(ctx, handle, keys(upTo(size)...), func(tx pgx.Tx, table *pgtemp.Table) error {
+			holds(t, tx, table, upTo(size)...)
+			require.NoError(t, begin(t, tx).Rollback(ctx))
+			holds(t, tx, table, upTo(size)...)
+			return nil
+		}))
+	}
+	require.Zero(t, tempRows(t, handle))
+}
+
+func queryBehindPgpool(t *testing.T, url string) {
+	pool := newPool(t, url, 1)
+	countPairs(t, pool, pairs(100))
+	countPairs(t, begin(t, pool), pairs(100))
+}
+
+func upsertBehindPgpool(t *testing.T, url string) {
+	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	for _, rows := range [][]product{{{1, "a"}}, padded()} {
+		exec(t, conn, "TRUNCATE products")
+		upsert(t, conn, "products", rows)
+		require.Equal(t, len(rows), value[int](t, conn, "/*NO LOAD BALANCE*/ SELECT count(*) FROM products"))
+	}
+}
+
+func rollbackBehindPgpool(t *testing.T, url string) {
+	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	kept := load(t, conn, 1)
+	for _, size := range []int{2, 3, large} {
+		tx := begin(t, conn)
+		outer := load(t, tx, upTo(size)...)
+		inner := begin(t, tx)
+		undone := load(t, inner, upTo(size)...)
+		require.NoError(t, inner.Rollback(ctx))
+		requireLost(t, undone.Err(), pgtemp.CauseRollback)
+		holds(t, tx, outer, upTo(size)...)
+		require.NoError(t, tx.Rollback(ctx))
+		requireLost(t, outer.Err(), pgtemp.CauseRollback)
+		undone.Release()
+		outer.Release()
+	}
+	holds(t, conn, kept, 1)
+
+	// Only the load's token tells how a transaction ended out of pgtemp's sight.
+	exec(t, conn.Conn(), "BEGIN")
+	committed := load(t, conn, 2)
+	exec(t, conn.Conn(), "COMMIT")
+	holds(t, conn, committed, 2)
+	exec(t, conn.Conn(), "BEGIN")
+	undone := load(t, conn, 3)
+	exec(t, conn.Conn(), "ROLLBACK")
+	requireLost(t, execErr(conn, "TABLE "+undone.SQL()), pgtemp.CauseRollback)
+}
+
+func loadQueryBehindPgpool(t *testing.T, url string) {
+	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	table, err := pgtemp.LoadQuery(ctx, conn, "SELECT 5::recent AS id, 'a'::text AS name", nil)
+	require.NoError(t, err)
+	defer table.Release()
+	holds(t, conn, table, 5)
+}
+
+func sqlBehindPgpool(t *testing.T, url string) {
+	db := stdlib.OpenDB(*parse(t, url))
+	defer db.Close()
+	for _, size := range []int{2, 3, large} {
+		tx, err := db.BeginTx(ctx, nil)
+		require.NoError(t, err)
+		defer tx.Rollback()
+		var count int
+		require.NoError(t, pgtempsql.WithTx(ctx, tx, upTo(size), func(table *pgtemp.Table) error {
+			return tx.QueryRowContext(ctx, "SELECT count(*) FROM "+table.SQL()).Scan(&count)
+		}))
+		require.Equal(t, size, count)
+		require.NoError(t, tx.Commit())
+	}
+	err := pgtempsql.With(ctx, db, upTo(2), func(tx *sql.Tx, _ *pgtemp.Table) error {
+		_, err := tx.ExecContext(ctx, "ROLLBACK")
+		return err
+	})
+	require.ErrorIs(t, err, pgtemp.ErrLost)
+}
