@@ -21,7 +21,7 @@ func TestBehindPgpool(t *testing.T) {
 	t.Parallel()
 	primary := pgtest.Own(pgtest.NewServer("fsync=off"))(t)
 	direct := plain(t, primary.URL())
-	exec(t, direct, "CREATE TABLE products (id int8 PRIMARY KEY, name text)")
+	exec(t, direct, "CREATE TABLE products (id int8 PRIMARY KEY, name text); CREATE ROLE app")
 	standby := pgtest.Own(primary.NewStandby())(t)
 	// From here the standby lags, so a catalog query that goes there gets a wrong answer.
 	exec(t, plain(t, standby.URL()), "SELECT pg_wal_replay_pause()")
@@ -42,6 +42,7 @@ func TestBehindPgpool(t *testing.T) {
 			"Query":           queryBehindPgpool,
 			"Upsert":          upsertBehindPgpool,
 			"rollback":        rollbackBehindPgpool,
+			"Restart":         restartBehindPgpool,
 			"hidden drop":     hiddenDropBehindPgpool,
 			"database/sql":    sqlBehindPgpool,
 		})
@@ -190,4 +191,17 @@ func sqlBehindPgpool(t *testing.T, url string) {
 		return err
 	})
 	require.ErrorIs(t, err, pgtemp.ErrLost)
+}
+
+// A read that goes to the standby must have the role and settings from before the restart.
+func restartBehindPgpool(t *testing.T, url string) {
+	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	exec(t, conn, `SET search_path TO "Odd, ""name""", public`)
+	exec(t, conn, "SET work_mem TO '7MB'")
+	exec(t, conn, "SET ROLE app")
+	table := load(t, conn, 1)
+	require.NoError(t, conn.Restart(ctx))
+	holds(t, conn, table, 1)
+	const settingsSQL = "SELECT ARRAY[current_user::text, current_setting('work_mem'), current_setting('search_path')]"
+	require.Equal(t, []string{"app", "7MB", `"Odd, ""name""", public`}, value[[]string](t, conn, settingsSQL))
 }

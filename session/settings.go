@@ -126,7 +126,12 @@ func (s *Session) restoreSettings(ctx context.Context, carry map[string]string) 
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(carry)), func(name string) bool { return slices.Contains(identity, name) })
 	var f flight
 	for _, name := range append(names, identity...) {
-		if value, ok := carry[name]; ok {
+		value, ok := carry[name]
+		if ok && s.relayed {
+			if err := s.setOnEveryNode(ctx, name, value); err != nil {
+				return err
+			}
+		} else if ok {
 			f.body = append(f.body, step{
 				sql:  "SELECT set_config($1, $2, false) WHERE current_setting($1, true) IS DISTINCT FROM $2",
 				args: texts(name, value),
