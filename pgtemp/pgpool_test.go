@@ -20,42 +20,37 @@ const pgpoolConnections = 20
 func TestBehindPgpool(t *testing.T) {
 	t.Parallel()
 	primary := pgtest.Own(pgtest.NewServer("fsync=off"))(t)
-	direct := plain(t, primary.URL())
+	// Pgpool-II reuses no backend of the postgres database.
+	exec(t, plain(t, primary.URL()), "CREATE DATABASE shop")
+	direct := plain(t, pgtest.WithParam(primary.URL(), "dbname", "shop"))
 	exec(t, direct, "CREATE TABLE products (id int8 PRIMARY KEY, name text); CREATE ROLE app")
 	standby := pgtest.Own(primary.NewStandby())(t)
 	// From here the standby lags, so a catalog query that goes there gets a wrong answer.
 	exec(t, plain(t, standby.URL()), "SELECT pg_wal_replay_pause()")
 	exec(t, direct, "CREATE DOMAIN recent AS int8")
 
-	// Pgpool-II gives its client the process ID of the last node.
-	t.Run("standby last", func(t *testing.T) {
-		url := pgtest.Own(pgtest.NewPgpool([]*pgtest.Server{primary, standby}))(t).URL()
-		onManyConnections(t, url, map[string]func(*testing.T, string){
-			"Load undeclared": func(t *testing.T, url string) {
-				_, err := pgtemp.Load(ctx, connectTo(t, url), keys(1))
-				require.ErrorIs(t, err, pgtemp.ErrUnavailable)
-			},
-			"With undeclared": func(t *testing.T, url string) { withBehindPgpool(t, newPool(t, url, 1)) },
-			"With":            func(t *testing.T, url string) { withBehindPgpool(t, connectTo(t, url, pgtemp.PinnedBackend())) },
-			"Load":            loadBehindPgpool,
-			"LoadQuery":       loadQueryBehindPgpool,
-			"Query":           queryBehindPgpool,
-			"Upsert":          upsertBehindPgpool,
-			"rollback":        rollbackBehindPgpool,
-			"Restart":         restartBehindPgpool,
-			"hidden drop":     hiddenDropBehindPgpool,
-			"database/sql":    sqlBehindPgpool,
+	// A client gets the process ID of the last node if its backends are new, and else of the first.
+	t.Run("primary first", func(t *testing.T) {
+		t.Parallel()
+		pgpool := pgtest.Own(pgtest.NewPgpool([]*pgtest.Server{primary, standby}, "num_init_children = 8"))(t)
+		onManyConnections(t, pgtest.WithParam(pgpool.URL(), "dbname", "shop"), map[string]func(*testing.T, string){
+			"Load":         loadBehindPgpool,
+			"LoadQuery":    loadQueryBehindPgpool,
+			"With":         withBehindPgpool,
+			"Query":        queryBehindPgpool,
+			"Upsert":       upsertBehindPgpool,
+			"Restart":      restartBehindPgpool,
+			"rollback":     rollbackBehindPgpool,
+			"hidden drop":  hiddenDropBehindPgpool,
+			"database/sql": sqlBehindPgpool,
 		})
 	})
-	t.Run("primary last", func(t *testing.T) {
-		url := pgtest.Own(pgtest.NewPgpool([]*pgtest.Server{standby, primary}, "allow_sql_comments = on"))(t).URL()
-		onManyConnections(t, url, map[string]func(*testing.T, string){
-			"Load undeclared": func(t *testing.T, url string) {
-				conn := connectTo(t, url)
-				holds(t, conn, load(t, conn, 1), 1)
-			},
-			"With undeclared": func(t *testing.T, url string) { withBehindPgpool(t, newPool(t, url, 1)) },
-			"rollback":        rollbackBehindPgpool,
+	t.Run("standby first, comments ignored", func(t *testing.T) {
+		t.Parallel()
+		pgpool := pgtest.Own(pgtest.NewPgpool([]*pgtest.Server{standby, primary}, "num_init_children = 8", "allow_sql_comments = on"))(t)
+		onManyConnections(t, pgtest.WithParam(pgpool.URL(), "dbname", "shop"), map[string]func(*testing.T, string){
+			"rollback":     rollbackBehindPgpool,
+			"database/sql": sqlBehindPgpool,
 		})
 	})
 }
@@ -73,7 +68,7 @@ func onManyConnections(t *testing.T, url string, tests map[string]func(t *testin
 
 // The failed load must leave the transaction healthy on both nodes.
 func hiddenDropBehindPgpool(t *testing.T, url string) {
-	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	conn := connectTo(t, url)
 	for _, size := range []int{2, large} {
 		warm := load(t, conn, upTo(size)...)
 		name := warm.Name()
@@ -89,7 +84,7 @@ func hiddenDropBehindPgpool(t *testing.T, url string) {
 }
 
 func loadBehindPgpool(t *testing.T, url string) {
-	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	conn := connectTo(t, url)
 	for _, size := range []int{2, 3, 4, large, large + 1} {
 		table := load(t, conn, upTo(size)...)
 		holds(t, conn, table, upTo(size)...)
@@ -108,16 +103,17 @@ func loadBehindPgpool(t *testing.T, url string) {
 	require.Empty(t, tempTables(t, conn))
 }
 
-func withBehindPgpool(t *testing.T, handle db) {
+func withBehindPgpool(t *testing.T, url string) {
+	pool := newPool(t, url, 1)
 	for _, size := range []int{2, 3, large, large + 1} {
-		require.NoError(t, pgtemp.With(ctx, handle, keys(upTo(size)...), func(tx pgx.Tx, table *pgtemp.Table) error {
+		require.NoError(t, pgtemp.With(ctx, pool, keys(upTo(size)...), func(tx pgx.Tx, table *pgtemp.Table) error {
 			holds(t, tx, table, upTo(size)...)
 			require.NoError(t, begin(t, tx).Rollback(ctx))
 			holds(t, tx, table, upTo(size)...)
 			return nil
 		}))
 	}
-	require.Zero(t, tempRows(t, handle))
+	require.Zero(t, tempRows(t, pool))
 }
 
 func queryBehindPgpool(t *testing.T, url string) {
@@ -127,7 +123,7 @@ func queryBehindPgpool(t *testing.T, url string) {
 }
 
 func upsertBehindPgpool(t *testing.T, url string) {
-	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	conn := connectTo(t, url)
 	for _, rows := range [][]product{{{1, "a"}}, padded()} {
 		exec(t, conn, "TRUNCATE products")
 		upsert(t, conn, "products", rows)
@@ -136,7 +132,7 @@ func upsertBehindPgpool(t *testing.T, url string) {
 }
 
 func rollbackBehindPgpool(t *testing.T, url string) {
-	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	conn := connectTo(t, url)
 	kept := load(t, conn, 1)
 	for _, size := range []int{2, 3, large} {
 		tx := begin(t, conn)
@@ -165,7 +161,7 @@ func rollbackBehindPgpool(t *testing.T, url string) {
 }
 
 func loadQueryBehindPgpool(t *testing.T, url string) {
-	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	conn := connectTo(t, url)
 	table, err := pgtemp.LoadQuery(ctx, conn, "SELECT 5::recent AS id, 'a'::text AS name", nil)
 	require.NoError(t, err)
 	defer table.Release()
@@ -190,12 +186,12 @@ func sqlBehindPgpool(t *testing.T, url string) {
 		_, err := tx.ExecContext(ctx, "ROLLBACK")
 		return err
 	})
-	require.ErrorIs(t, err, pgtemp.ErrLost)
+	requireLost(t, err, pgtemp.CauseRollback)
 }
 
 // A read that goes to the standby must have the role and settings from before the restart.
 func restartBehindPgpool(t *testing.T, url string) {
-	conn := connectTo(t, url, pgtemp.PinnedBackend())
+	conn := connectTo(t, url)
 	exec(t, conn, `SET search_path TO "Odd, ""name""", public`)
 	exec(t, conn, "SET work_mem TO '7MB'")
 	exec(t, conn, "SET ROLE app")

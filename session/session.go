@@ -155,15 +155,22 @@ func (s *Session) start(ctx context.Context) error {
 	if s.started {
 		return nil
 	}
+	var pid string
 	err := s.fly(ctx, flight{guard: []step{{
 		sql: "SELECT pg_backend_pid(), current_setting('server_version_num')::int / 10000, inet_client_port()",
 		row: func(v [][]byte) {
+			pid = string(v[0])
 			// A pooler makes up the process ID that it gives its clients.
-			s.proxied = string(v[0]) != strconv.FormatUint(uint64(s.conn.PgConn().PID()), 10)
+			s.proxied = pid != strconv.FormatUint(uint64(s.conn.PgConn().PID()), 10)
 			s.version = integer(v[1])
 			s.relayed = s.proxied || integer(v[2]) != localPort(s.conn)
 		},
 	}}})
+	if err == nil && s.proxied {
+		var pinned bool
+		pinned, err = s.pinnedByPgpool(ctx, pid)
+		s.proxied = !pinned
+	}
 	if err == nil {
 		err = s.sizeBuffers(ctx, setBuffers)
 	}
