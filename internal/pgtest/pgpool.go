@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // Pgpool is a throwaway Pgpool-II.
@@ -57,8 +58,24 @@ func NewPgpool(servers []*Server, settings ...string) (*Pgpool, error) {
 	if err == nil {
 		err = p.start("INT", program, "-n", "-f", configFile, "-F", usersFile)
 	}
+	if err == nil {
+		err = awaitPrimary(p.URL())
+	}
 	if err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return &Pgpool{p}, nil
+}
+
+// awaitPrimary waits until a write succeeds. Pgpool-II accepts connections before it has
+// found the primary, and sends their writes to the first node.
+func awaitPrimary(connString string) error {
+	deadline := time.Now().Add(time.Minute)
+	for {
+		err := execOnce(connString, "CREATE TEMP TABLE ready ()")
+		if err == nil || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }
