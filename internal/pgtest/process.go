@@ -82,15 +82,20 @@ func (p *process) run(name string, args ...string) error {
 	return nil
 }
 
-// start runs the program and waits until it accepts connections.
-func (p *process) start(stopSignal string, args ...string) (err error) {
+// launch runs the program under the supervisor.
+func (p *process) launch(stopSignal string, args ...string) (err error) {
 	p.cmd = p.command("sh", append([]string{"-c", supervise, "sh"}, args...)...)
 	p.cmd.Env = append(p.cmd.Env, "STOP_SIGNAL="+stopSignal)
 	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
 		return err
 	}
 	_ = p.held.Close() // closed already, if this is a second start
-	if err := p.cmd.Start(); err != nil {
+	return p.cmd.Start()
+}
+
+// start runs the program and waits until it accepts connections.
+func (p *process) start(stopSignal string, args ...string) error {
+	if err := p.launch(stopSignal, args...); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)

@@ -11,7 +11,7 @@ import (
 	"strconv"
 )
 
-// Server is a throwaway PostgreSQL server with default settings.
+// Server is a throwaway PostgreSQL server.
 type Server struct {
 	*process
 	bin      string
@@ -20,8 +20,14 @@ type Server struct {
 
 // NewServer starts a server from the programs in $PGTEMP_PGBIN or, without that,
 // from the system's. Each setting has the form name=value.
+//
+// In tests that Main runs, the server copies its data directory and has fsync off.
 func NewServer(settings ...string) (*Server, error) {
-	return newServer(os.Getenv("PGTEMP_PGBIN"), settings, (*Server).initdb)
+	bin := os.Getenv("PGTEMP_PGBIN")
+	if quickServers == nil {
+		return newServer(bin, settings, (*Server).initdb)
+	}
+	return newServer(bin, append([]string{"fsync=off"}, settings...), quickServers.copyTo)
 }
 
 // NewTranslatedServer starts a server that can take the given locales, such as de_DE,

@@ -1,6 +1,8 @@
 package pgtest
 
 import (
+	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -12,12 +14,19 @@ import (
 
 // Main runs a package's tests inside Run, then the given checks.
 func Main(m *testing.M, checks ...func() error) {
+	flag.Parse()
+	if flag.Lookup("test.bench").Value.String() == "" {
+		quickServers = new(template)
+	}
 	err := Run(func() error {
 		if code := m.Run(); code != 0 {
 			return fmt.Errorf("tests exited with code %d", code)
 		}
 		return nil
 	})
+	if quickServers != nil {
+		err = errors.Join(err, quickServers.close())
+	}
 	for _, check := range checks {
 		if err == nil {
 			err = check()
