@@ -309,9 +309,10 @@ func TestSweepFindsStraysAndTheDead(t *testing.T) {
 	live, dead := load(t, conn, 1), load(t, conn, 2)
 	idle := load(t, conn, 3)
 	idle.Release()
-	stray := live.Name()[:22] + "99"
-	behindOurBack(t, conn, fmt.Sprintf("DROP TABLE %s; CREATE TEMP TABLE mine (); CREATE TEMP TABLE %s (); COMMENT ON TABLE %[2]s IS 'pgtemp %s %[2]s'",
-		dead.Name(), stray, stray[2:22]))
+	stray := live.Name() + "99"
+	mark := value[string](t, conn, "SELECT replace(obj_description($1::text::regclass, 'pg_class'), $1, $2)", live.Name(), stray)
+	behindOurBack(t, conn, fmt.Sprintf("DROP TABLE %s; CREATE TEMP TABLE mine (); CREATE TEMP TABLE %s (); COMMENT ON TABLE %[2]s IS '%s'",
+		dead.Name(), stray, mark))
 
 	require.NoError(t, pgtemp.Sweep(ctx, conn))
 	require.ElementsMatch(t, []string{live.Name(), idle.Name(), "mine"}, tempTables(t, conn))

@@ -255,7 +255,7 @@ func TestStampsAroundTheWrapperOrOnAnotherConnectionFail(t *testing.T) {
 	url := pgtest.URL(t)
 	a, b := connectTo(t, url), connectTo(t, url)
 	table, twin := load(t, a, 1), load(t, b, 2)
-	require.Equal(t, table.Name(), twin.Name())
+	require.NotEqual(t, table.Name(), twin.Name())
 	require.ErrorIs(t, execErr(b, "TABLE "+table.SQL()), pgtemp.ErrReleased)
 	requireCode(t, execErr(a.Conn(), "TABLE "+table.SQL()), "42P01")
 }

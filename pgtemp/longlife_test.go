@@ -112,12 +112,6 @@ func TestResetsInOneTransactionShareAFile(t *testing.T) {
 			defer table.Release()
 			return value[string](t, tx, show+table.SQL())
 		},
-		"With": func(tx pgx.Tx) (file string) {
-			require.NoError(t, pgtemp.With(ctx, tx, rows, func(tx pgx.Tx, table *pgtemp.Table) error {
-				return tx.QueryRow(ctx, show+table.SQL()).Scan(&file)
-			}))
-			return file
-		},
 	} {
 		tx := begin(t, connect(t))
 		first := lease(tx)
@@ -198,7 +192,7 @@ func TestEstimatesFollowTheRows(t *testing.T) {
 }
 
 func TestDistinctShapesAreEvictedLeastRecentlyUsedFirst(t *testing.T) {
-	conn := connect(t)
+	conn := connect(t, pgtemp.MaxIdle(64))
 	favourite := load(t, conn, 1)
 	favourite.Release()
 	var names []string

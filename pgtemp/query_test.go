@@ -42,9 +42,11 @@ func TestQueryGivesTheSameAnswerAtEverySize(t *testing.T) {
 			countPairs(t, handle, all[:n])
 		}
 		require.Empty(t, tempTables(t, handle))
-		countPairs(t, handle, all)
-		require.Len(t, tempTables(t, handle), 1)
-		require.Zero(t, tempRows(t, handle))
+		got, err := collect[[]int](pgtemp.Query(ctx, handle, all,
+			"SELECT ARRAY[count(*), (SELECT count(*) FROM "+ownTempTables+")] FROM "+pgtemp.Input+" WHERE a % 7 = b AND a >= $1", 1))
+		require.NoError(t, err)
+		require.Equal(t, [][]int{{pastArrays - 1, 1}}, got, "the rows, and the table that holds them")
+		require.Empty(t, tempTables(t, handle))
 	})
 }
 

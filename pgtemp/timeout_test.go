@@ -179,7 +179,8 @@ func TestHousekeepingLeavesAStatementItsTime(t *testing.T) {
 		table.Release()
 	}
 	require.NoError(t, conn.Ping(hurried{ctx}))
-	require.EqualValues(t, 2, conn.Stats().Drops, "one for the pass, and one as the named table is emptied")
+	require.EqualValues(t, 2, conn.Stats().Drops, "one for the pass, and one for the named table")
+	require.NotContains(t, tempTables(t, conn.Conn()), "wanted")
 	require.Empty(t, tempTables(t, conn))
 
 	var seen events

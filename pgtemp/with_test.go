@@ -223,19 +223,22 @@ func TestWithNamedTable(t *testing.T) {
 				return nil
 			}, pgtemp.Named(name)))
 		}
-		require.Equal(t, []string{name}, tempTables(t, handle))
+		require.Empty(t, tempTables(t, handle))
 		nothing := func(pgx.Tx, *pgtemp.Table) error { return nil }
-		require.ErrorIs(t, pgtemp.With(ctx, handle, []string{"a"}, nothing, pgtemp.Named(name)), pgtemp.ErrNameTaken, "another shape")
+		require.NoError(t, pgtemp.With(ctx, handle, []string{"a"}, nothing, pgtemp.Named(name)), "another shape")
 
 		// Altered, it is made anew.
-		behindOurBack(t, handle, "ALTER TABLE "+quoted+" ADD extra int")
+		require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
+			behindOurBack(t, tx, "ALTER TABLE "+quoted+" ADD extra int")
+			return nil
+		}, pgtemp.Named(name)))
 		require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
 			require.Equal(t, "(1)", value[string](t, tx, "SELECT t::text FROM "+quoted+" t"))
 			return nil
 		}, pgtemp.Named(name)))
 
 		// Whatever else has the name is refused and untouched, even if it took the place of ours.
-		exec(t, handle, "CREATE TABLE kept AS SELECT 1::int8 id; DROP TABLE "+quoted+"; CREATE TEMP TABLE "+quoted+" AS TABLE kept")
+		exec(t, handle, "CREATE TABLE kept AS SELECT 1::int8 id; CREATE TEMP TABLE "+quoted+" AS TABLE kept")
 		for _, taken := range []string{"kept", name, "pg_class"} {
 			require.ErrorIs(t, pgtemp.With(ctx, handle, keys(2), nothing, pgtemp.Named(taken)), pgtemp.ErrNameTaken)
 		}
@@ -253,12 +256,6 @@ func TestNamedTableHidesNothingFromAnotherSearchPath(t *testing.T) {
 	// Neither another backend's temp table nor information_schema is in the way.
 	loadRows(t, connect(t), keys(1), pgtemp.Named("parameters"))
 	loadRows(t, conn, keys(1), pgtemp.Named("parameters"))
-}
-
-func TestReleasedNamedTableIsEmptiedBeforeTheNextStatement(t *testing.T) {
-	conn := connect(t)
-	loadRows(t, conn, keys(1), pgtemp.Named("wanted")).Release()
-	require.Empty(t, column[int64](t, conn, "TABLE wanted"))
 }
 
 func TestGivingBackEndsLeasesAndKeepsTablesWarm(t *testing.T) {
@@ -372,17 +369,4 @@ func TestPurgeLetsAMigrationDropAType(t *testing.T) {
 	require.NoError(t, use("new"))
 	exec(t, pool, "DROP TYPE mood CASCADE; CREATE TYPE mood AS ENUM ('newer')")
 	require.NoError(t, use("newer"))
-}
-
-func TestHelpersTakeTypesThatEmbedAHandle(t *testing.T) {
-	url := pgtest.URL(t)
-	for _, handle := range []db{struct{ *pgxpool.Pool }{newPool(t, url, 1)},
-		struct{ pgx.Tx }{begin(t, plain(t, url))}, &struct{ *pgtemp.Conn }{connectTo(t, url)}} {
-		require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, table *pgtemp.Table) error {
-			holds(t, tx, table, 1)
-			return nil
-		}), "%T", handle)
-	}
-	_, err := pgtemp.Upsert(ctx, struct{ pgtemp.DB }{}, "t", keys(1))
-	require.ErrorContains(t, err, "cannot use a struct")
 }

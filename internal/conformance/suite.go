@@ -153,7 +153,12 @@ func exactRows(s suite) {
 			})
 			return err
 		})
-		s.expect(plain(s.Context(), s.db), "SELECT count(*) FROM (TABLE "+outer+" UNION ALL TABLE "+inner+") t", 0)
+		next := plain(s.Context(), s.db)
+		if n > 4096 { // such tables have column statistics, so they are dropped
+			s.expect(next, "SELECT num_nonnulls(to_regclass('"+outer+"'), to_regclass('"+inner+"'))", 0)
+		} else {
+			s.expect(next, "SELECT count(*) FROM (TABLE "+outer+" UNION ALL TABLE "+inner+") t", 0)
+		}
 	}
 }
 

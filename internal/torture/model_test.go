@@ -152,6 +152,7 @@ func (m *machine) With(t *rapid.T) {
 		m.now.user++
 	}
 	if slices.Contains(must[string](t, m.conn, tempTablesSQL), name) {
+		require.LessOrEqual(t, len(ids), 4096, "a table with column statistics was kept")
 		require.Empty(t, must[int64](t, m.conn, "TABLE pg_temp."+name))
 	}
 }
