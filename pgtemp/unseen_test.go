@@ -156,3 +156,28 @@ func TestIndexesMadeByCallbacksDoNotPileUp(t *testing.T) {
 	}
 	require.LessOrEqual(t, countOn(t, c, ownTempTables), 2)
 }
+
+// A rule can rewrite a prepared statement to nothing. The statement then depends on no
+// table, so PostgreSQL does not plan it again for a new table of the same name.
+func TestRuleDoesNotOutliveItsTable(t *testing.T) {
+	t.Parallel()
+	for _, rule := range []string{"insert rule", "delete rule"} {
+		t.Run(rule, func(t *testing.T) {
+			conn := plain(t, pgtest.URL(t))
+			c := pgxClient{conn}
+			require.NoError(t, c.with(memos(3, "", 0), ignoreLease))
+			require.NoError(t, c.with(memos(3, "", 0), func(tx anyClient, table *pgtemp.Table) error {
+				return tx.exec(inAFunction(strings.ReplaceAll(unseenChanges[rule], "$T", table.Name())))
+			}))
+			require.NoError(t, c.with(memos(3, "", 0), ignoreLease))
+			exec(t, conn, "DISCARD TEMP")
+			for range 2 {
+				require.NoError(t, c.with(memos(2, "", 0), func(tx anyClient, table *pgtemp.Table) error {
+					require.Equal(t, 2, countOn(t, tx, table.SQL()))
+					return nil
+				}))
+				require.Zero(t, tempRows(t, conn))
+			}
+		})
+	}
+}
