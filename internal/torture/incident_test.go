@@ -211,7 +211,7 @@ func TestIncidentReplayed(t *testing.T) {
 	var marks []footprint
 	start, rounds := time.Now(), 0
 	for mark := range 4 {
-		for rounds < (mark+1)*2 || *soak && time.Since(start) < time.Duration(mark+1)*150*time.Second {
+		for rounds < (mark+1)*2 || pgtest.Soak() && time.Since(start) < time.Duration(mark+1)*150*time.Second {
 			in.round(clients, rounds)
 			rounds++
 		}
@@ -226,7 +226,7 @@ func TestIncidentReplayed(t *testing.T) {
 	require.LessOrEqual(t, last.Tables, int64(4*connections))
 	require.Less(t, last.TableBytes, int64(connections*128<<10))
 	require.Less(t, last.CatalogRows, early.CatalogRows*5/4)
-	if *soak { // caches and the catalog's free space take longer than the short form to fill
+	if pgtest.Soak() { // caches and the catalog's free space take longer than the short form to fill
 		require.Less(t, last.HeapBytes, early.HeapBytes*5/4)
 		require.Less(t, last.CatalogBytes, early.CatalogBytes*3/2)
 	}

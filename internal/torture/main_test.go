@@ -2,7 +2,6 @@ package torture_test
 
 import (
 	"context"
-	"flag"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -11,8 +10,6 @@ import (
 
 	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
 )
-
-var soak = flag.Bool("soak", false, "replay the incident for ten minutes")
 
 func TestMain(m *testing.M) { pgtest.Main(m, func() error { return goleak.Find() }) }
 

@@ -1,21 +1,16 @@
 package torture_test
 
 import (
-	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
 	"github.com/gopgtemp/go-pgtemp/pgtemp"
 )
 
@@ -26,21 +21,12 @@ type world struct {
 	user int            // rows in the user's own table
 }
 
-// sum is a count of rows and their total.
-type sum [2]int64
-
-func (s sum) plus(ids []int64) sum {
-	for _, id := range ids {
-		s = sum{s[0] + 1, s[1] + id}
-	}
-	return s
-}
-
 func (w world) clone() world { return world{maps.Clone(w.rows), w.user} }
 
 type lease struct {
 	*pgtemp.Table
 	sql      string
+	named    bool
 	released bool
 	lost     bool // once seen, a loss is for good
 }
@@ -66,13 +52,6 @@ const maxIdle = 4
 func (m *machine) exec(t *rapid.T, sql string) {
 	_, err := m.conn.Exec(ctx, sql)
 	require.NoError(t, err, sql)
-}
-
-// needs skips an action whose moment it is not.
-func needs(t *rapid.T, ok bool) {
-	if !ok {
-		t.Skipf("not now")
-	}
 }
 
 func (m *machine) pick(t *rapid.T, ok func(*lease) bool) *lease {
@@ -101,7 +80,11 @@ func (m *machine) failed() { m.aborted = len(m.levels) > 0 }
 
 func (m *machine) Load(t *rapid.T) {
 	needs(t, !m.aborted && len(m.leases) < 12)
-	ids, opts := m.ids(t), m.options(t)
+	m.load(t, m.options(t))
+}
+
+func (m *machine) load(t *rapid.T, opts []pgtemp.Option) *lease {
+	ids := m.ids(t)
 	var table *pgtemp.Table
 	var err error
 	switch rapid.IntRange(0, 3).Draw(t, "way") {
@@ -122,9 +105,43 @@ func (m *machine) Load(t *rapid.T) {
 		require.False(t, m.stands(other) && other.Name() == l.Name(), "two owners")
 	}
 	m.leases, m.now.rows[l] = append(m.leases, l), sum{}.plus(ids)
+	return l
 }
 
 func (m *machine) LoadAgain(t *rapid.T) { m.Load(t) }
+
+func (m *machine) LoadNamed(t *rapid.T) {
+	needs(t, !m.aborted && len(m.leases) < 12)
+	name := rapid.SampledFrom(fixedNames).Draw(t, "name")
+	opts := append(m.options(t), pgtemp.Named(name))
+	if m.holder(name) != nil {
+		_, err := pgtemp.Load(ctx, m.conn, m.ids(t), opts...)
+		require.ErrorIs(t, err, pgtemp.ErrNameTaken)
+		return
+	}
+	m.releaseLost(name)
+	m.load(t, opts).named = true
+}
+
+// holder returns the live lease that has a name, if any.
+func (m *machine) holder(name string) *lease {
+	for _, l := range m.leases {
+		if m.stands(l) && l.Name() == name {
+			return l
+		}
+	}
+	return nil
+}
+
+// releaseLost ends the leases of a name that has no holder.
+func (m *machine) releaseLost(name string) {
+	for _, l := range m.leases {
+		if l.Name() == name {
+			l.Release()
+			l.released = true
+		}
+	}
+}
 
 func (m *machine) FailedLoad(t *rapid.T) {
 	needs(t, !m.aborted)
@@ -141,17 +158,24 @@ func (m *machine) With(t *rapid.T) {
 	if rapid.Bool().Draw(t, "unwatched") {
 		db = m.conn.Conn()
 	}
+	opts := m.options(t)
+	named := m.holder(fixedNames[0]) == nil && rapid.IntRange(0, 3).Draw(t, "named") == 3
+	if named {
+		m.releaseLost(fixedNames[0])
+		opts = append(opts, pgtemp.Named(fixedNames[0]))
+	}
 	var name string
 	require.Equal(t, outcome, pgtemp.With(ctx, db, ids, func(tx pgx.Tx, table *pgtemp.Table) error {
 		name = table.Name()
 		require.Equal(t, []sum{sum{}.plus(ids)}, must[sum](t, tx, sumSQL(table.SQL())))
 		must[int](t, tx, "INSERT INTO t_1 VALUES (1)")
 		return outcome
-	}, m.options(t)...))
+	}, opts...))
 	if outcome == nil || len(m.levels) > 0 {
 		m.now.user++
 	}
 	if slices.Contains(must[string](t, m.conn, tempTablesSQL), name) {
+		require.False(t, named, "a named table was kept")
 		require.LessOrEqual(t, len(ids), 4096, "a table with column statistics was kept")
 		require.Empty(t, must[int64](t, m.conn, "TABLE pg_temp."+name))
 	}
@@ -189,84 +213,6 @@ func (m *machine) Release(t *rapid.T) {
 }
 
 func (m *machine) ReleaseAgain(t *rapid.T) { m.Release(t) }
-
-func (m *machine) Begin(t *rapid.T) {
-	needs(t, !m.aborted && len(m.levels) < 5)
-	next := level{before: m.now.clone()}
-	api := rapid.Bool().Draw(t, "api")
-	var err error
-	switch {
-	case len(m.levels) == 0 && api:
-		next.tx, err = m.conn.Begin(ctx)
-	case len(m.levels) == 0:
-		m.exec(t, "begin")
-	case api && m.levels[len(m.levels)-1].tx != nil:
-		next.tx, err = m.levels[len(m.levels)-1].tx.Begin(ctx)
-	default:
-		next.name = rapid.SampledFrom([]string{"a", "b"}).Draw(t, "name")
-		m.exec(t, "SAVEPOINT "+next.name)
-	}
-	require.NoError(t, err)
-	m.levels = append(m.levels, next)
-}
-
-// End commits or rolls back any level, with those inside it.
-func (m *machine) End(t *rapid.T) {
-	needs(t, len(m.levels) > 0)
-	i := rapid.IntRange(0, len(m.levels)-1).Draw(t, "level")
-	for j := i; j < len(m.levels); j++ {
-		if m.levels[i].name != "" && m.levels[j].name == m.levels[i].name {
-			i = j
-		}
-	}
-	l, commit := m.levels[i], rapid.Bool().Draw(t, "commit")
-	needs(t, !commit || !m.aborted || i == 0)
-	stays := false
-	switch verb := map[bool]string{true: "COMMIT", false: "/* c */ Rollback"}[commit]; {
-	case l.tx != nil && commit:
-		require.Equal(t, m.aborted, l.tx.Commit(ctx) != nil)
-	case l.tx != nil:
-		require.NoError(t, l.tx.Rollback(ctx))
-	case i == 0:
-		suffix := rapid.SampledFrom([]string{"", "", " AND CHAIN", "; BEGIN"}).Draw(t, "suffix")
-		m.exec(t, verb+suffix)
-		stays = suffix != ""
-	case commit:
-		m.exec(t, "RELEASE "+l.name)
-	default:
-		m.exec(t, "ROLLBACK TO "+l.name)
-		stays = true
-	}
-	if !commit || m.aborted {
-		m.now = l.before
-		for _, l := range m.leases {
-			if _, ok := m.now.rows[l]; !ok && !l.released {
-				require.ErrorIs(t, l.Err(), pgtemp.ErrLost, "known without another statement")
-			}
-		}
-	}
-	if m.levels, m.aborted = m.levels[:i], false; stays {
-		m.levels = append(m.levels, level{name: l.name, before: m.now.clone()})
-	}
-}
-
-func (m *machine) EndAgain(t *rapid.T) { m.End(t) }
-
-func (m *machine) Fail(t *rapid.T) {
-	needs(t, !m.aborted)
-	sql := rapid.SampledFrom([]string{"SELECT 1/0", "TABLE t_2", "SELECT 1/0; COMMIT", "SELECT pg_sleep(9)"}).Draw(t, "sql")
-	limited, cancel := context.WithCancel(ctx)
-	defer cancel()
-	if sql == "SELECT pg_sleep(9)" {
-		needs(t, rapid.IntRange(0, 3).Draw(t, "rarely") == 3)
-		defer time.AfterFunc(2*time.Millisecond, cancel).Stop()
-	}
-	_, err := m.conn.Exec(limited, sql)
-	require.Error(t, err)
-	if !pgconn.SafeToRetry(err) { // or else the context ended before anything was sent
-		m.failed()
-	}
-}
 
 func (m *machine) HiddenDrop(t *rapid.T) {
 	needs(t, !m.aborted)
@@ -307,10 +253,6 @@ func (m *machine) leased() (names []string) {
 	return names
 }
 
-func sumSQL(table string) string {
-	return "SELECT ARRAY[count(*), coalesce(sum(value), 0)::int8] FROM " + table
-}
-
 // Check runs after every step.
 func (m *machine) Check(t *rapid.T) {
 	*m.steps++
@@ -327,7 +269,10 @@ func (m *machine) Check(t *rapid.T) {
 		if unnoticed && m.aborted {
 			continue
 		}
-		_, err := list[sum](m.conn, sumSQL(l.sql))
+		err := l.Err()
+		if unnoticed || !l.named { // a name of the user's may have a new owner, so its SQL is not refused
+			_, err = list[sum](m.conn, sumSQL(l.sql))
+		}
 		if l.lost = true; l.released {
 			require.ErrorIs(t, err, pgtemp.ErrReleased)
 		} else {
@@ -341,6 +286,13 @@ func (m *machine) Check(t *rapid.T) {
 		return
 	}
 	require.Len(t, must[int](t, m.conn, "TABLE t_1"), m.now.user)
+	for _, name := range fixedNames {
+		if l := m.holder(name); l != nil {
+			require.Equal(t, []sum{m.now.rows[l]}, must[sum](t, m.conn, sumSQL(name)))
+		} else {
+			require.Empty(t, must[string](t, m.conn, findSQL(name)), "the name has no live lease")
+		}
+	}
 	catalog := must[string](t, m.conn, tempTablesSQL)
 	require.Subset(t, catalog, m.leased())
 	if stats := m.conn.Stats(); len(m.levels) == 0 {
@@ -351,28 +303,14 @@ func (m *machine) Check(t *rapid.T) {
 }
 
 func TestModel(t *testing.T) {
-	config, err := pgx.ParseConfig(pgtest.WithParam(pgtest.URL(t), "synchronous_commit", "off"))
-	require.NoError(t, err)
-	steps := 0
-	require.NoError(t, flag.Set("rapid.steps", "60"))
-	require.NoError(t, flag.Set("rapid.checks", "25"))
-	require.NoError(t, flag.Set("rapid.nofailfile", "true"))
-	for seed := *firstSeed; steps < *modelSteps && !t.Failed(); seed += 1 << 20 {
-		require.NoError(t, flag.Set("rapid.seed", fmt.Sprint(seed)))
-		rapid.Check(t, func(t *rapid.T) {
-			config.DefaultQueryExecMode = pgx.QueryExecMode(rapid.Int32Range(1, 5).Draw(t, "mode"))
-			conn, err := pgtemp.ConnectConfig(ctx, config, pgtemp.MaxIdle(maxIdle))
-			require.NoError(t, err)
-			defer conn.Close(ctx)
-			m := &machine{conn: conn, now: world{rows: map[*lease]sum{}}, steps: &steps}
-			m.exec(t, "DROP TABLE IF EXISTS t_1; CREATE TABLE t_1 (id int)")
-			t.Repeat(rapid.StateMachineActions(m))
-		})
-	}
-	t.Logf("%d steps", steps)
+	config := modelConfig(t)
+	runSeeds(t, *modelSteps, func(t *rapid.T, steps *int) {
+		config.DefaultQueryExecMode = drawMode(t)
+		conn, err := pgtemp.ConnectConfig(ctx, config, pgtemp.MaxIdle(maxIdle))
+		require.NoError(t, err)
+		defer conn.Close(ctx)
+		m := &machine{conn: conn, now: world{rows: map[*lease]sum{}}, steps: steps}
+		m.exec(t, "DROP TABLE IF EXISTS t_1; CREATE TABLE t_1 (id int)")
+		t.Repeat(rapid.StateMachineActions(m))
+	})
 }
-
-var (
-	firstSeed  = flag.Int("seed", 1, "the model test's first seed")
-	modelSteps = flag.Int("steps", 5000, "the least number of steps in the model test")
-)
