@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -45,32 +44,37 @@ var ways = map[string]func(t *testing.T, on pgtemp.DB, ids []int64) (*pgtemp.Tab
 }
 
 func TestEveryWayOfLoadingGivesExactRowsAndReusesItsTable(t *testing.T) {
+	t.Parallel()
 	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
-		check := func(on db) {
+		check := func(t *testing.T, on db) {
 			for way, get := range ways {
 				for _, size := range []int{0, 1, 100, large} {
-					var name string
-					for round := range 2 {
-						ids := upTo(size + round)[round:]
-						table, err := get(t, on, ids)
-						require.NoError(t, err, "%s, %d rows", way, size)
-						holds(t, on, table, ids...)
-						require.Regexp(t, `^t_\d+$`, table.Name())
-						require.True(t, round == 0 || name == table.Name(), "%s, %d rows: not reused", way, size)
-						name = table.Name()
-						table.Release()
-					}
+					t.Run(fmt.Sprint(way, "/", size), func(t *testing.T) {
+						var name string
+						for round := range 2 {
+							ids := upTo(size + round)[round:]
+							table, err := get(t, on, ids)
+							require.NoError(t, err)
+							holds(t, on, table, ids...)
+							require.Regexp(t, `^t_\d+$`, table.Name())
+							require.True(t, round == 0 || name == table.Name(), "not reused")
+							name = table.Name()
+							table.Release()
+						}
+					})
 				}
 			}
 		}
 		tx := begin(t, conn)
-		check(begin(t, tx))
+		inner := begin(t, tx)
+		t.Run("in a savepoint", func(t *testing.T) { check(t, inner) })
 		require.NoError(t, tx.Commit(ctx))
-		check(conn)
+		t.Run("outside a transaction", func(t *testing.T) { check(t, conn) })
 	})
 }
 
 func TestRoundTrips(t *testing.T) {
+	t.Parallel()
 	conn, wire := wired(t, pgtest.URL(t))
 	exec(t, conn, "CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE target (id int8 PRIMARY KEY)")
 	var table *pgtemp.Table
@@ -109,6 +113,7 @@ func TestRoundTrips(t *testing.T) {
 }
 
 func TestWarmLoadWritesNoCatalogAndUsesNoSubtransaction(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	load(t, conn, 1).Release()
 	tx := begin(t, conn)
@@ -125,6 +130,7 @@ func TestWarmLoadWritesNoCatalogAndUsesNoSubtransaction(t *testing.T) {
 }
 
 func TestLargeLoadUsesBinaryCopy(t *testing.T) {
+	t.Parallel()
 	config, tracer := parse(t, pgtest.URL(t)), new(tracer)
 	config.Tracer = tracer
 	load(t, connectConfig(t, config), upTo(large)...)
@@ -132,6 +138,7 @@ func TestLargeLoadUsesBinaryCopy(t *testing.T) {
 }
 
 func TestLateReleaseLeavesTheNextOwnerAlone(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	first := load(t, conn, 1)
 	first.Release()
@@ -151,6 +158,7 @@ func TestLateReleaseLeavesTheNextOwnerAlone(t *testing.T) {
 }
 
 func TestReleaseLetsOpenRowsFinish(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	table := load(t, conn, upTo(50_000)...)
 	rows, err := conn.Query(ctx, "SELECT id FROM "+table.SQL())
@@ -169,106 +177,8 @@ func TestReleaseLetsOpenRowsFinish(t *testing.T) {
 	require.Equal(t, table.Name(), load(t, conn, upTo(large)...).Name())
 }
 
-func TestSQLFromAnEndedLeaseIsRefusedUnsent(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
-		tx := begin(t, conn)
-		old := loadRows(t, tx, keys(1), pgtemp.Owner("nightly report"))
-		name, identifier := old.SQL(), old.Identifier()
-		query := "SELECT id FROM " + name
-		_, err := tx.Prepare(ctx, query, query)
-		require.NoError(t, err)
-		var batch pgx.Batch
-		batch.Queue("SELECT 1")
-		batch.Queue(query)
-		require.NoError(t, tx.SendBatch(ctx, &batch).Close())
-		old.Release()
-		next := load(t, tx, 2)
-		require.Equal(t, old.Name(), next.Name())
-
-		_, queryErr := collect[int64](tx.Query(ctx, query))
-		_, copyErr := tx.CopyFrom(ctx, identifier, []string{"id"}, pgx.CopyFromRows([][]any{{9}}))
-		_, prepareErr := tx.Prepare(ctx, "late", query)
-		_, deriveErr := pgtemp.LoadQuery(ctx, tx, query, nil)
-		for i, err := range []error{
-			execErr(tx, "DELETE FROM "+name), execErr(tx, "delete from "+strings.ToUpper(name)), execErr(tx, "DELETE FROM "+identifier.Sanitize()),
-			execErr(tx, "DO $$ BEGIN DELETE FROM "+name+"; END $$"), queryErr, tx.QueryRow(ctx, query).Scan(new(int64)),
-			tx.SendBatch(ctx, &batch).Close(), copyErr, prepareErr, deriveErr, pgtemp.Append(ctx, old, keys(9)), old.Analyze(ctx),
-		} {
-			require.ErrorIs(t, err, pgtemp.ErrReleased, i)
-			require.ErrorContains(t, err, "nightly report", i)
-		}
-		holds(t, tx, next, 2)
-		require.NoError(t, tx.Commit(ctx))
-	})
-}
-
-func TestNamedPreparedStatementEndsWithItsLease(t *testing.T) {
-	conn := connect(t)
-	for id := range int64(3) {
-		table := load(t, conn, id)
-		_, err := conn.Prepare(ctx, "ids", "SELECT id FROM "+table.SQL())
-		require.NoError(t, err)
-		require.Equal(t, id, value[int64](t, conn, "ids"))
-		table.Release()
-
-		next := load(t, conn, 99)
-		require.ErrorIs(t, execErr(conn, "ids"), pgtemp.ErrReleased)
-		requireCode(t, execErr(conn.Conn(), "ids"), "42P01")
-		next.Release()
-	}
-}
-
-func TestExecuteIsCheckedLikeTheStatementItRuns(t *testing.T) {
-	conn := connect(t)
-	load(t, conn, 666).Release()
-	exec(t, conn, "BEGIN; SAVEPOINT a")
-	table := load(t, conn, 1)
-	exec(t, conn, "SELECT 1; PREPARE declared AS TABLE "+table.SQL())
-	_, err := conn.Prepare(ctx, "prepared", "TABLE "+table.SQL())
-	require.NoError(t, err)
-	require.EqualValues(t, 1, value[int64](t, conn, "EXECUTE declared"))
-	exec(t, conn, "ROLLBACK TO a")
-	for _, sql := range []string{"EXECUTE declared", `execute "prepared"`, "EXPLAIN ANALYZE EXECUTE declared", "CREATE TABLE copied AS EXECUTE declared"} {
-		require.ErrorIs(t, execErr(conn, sql), pgtemp.ErrLost, sql)
-	}
-}
-
-func TestDeallocateBehavesLikePgx(t *testing.T) {
-	conn := connect(t)
-	table := load(t, conn, 1)
-	sql := "TABLE " + table.SQL() + " -- mine"
-	_, err := conn.Prepare(ctx, sql, sql)
-	require.NoError(t, err)
-	table.Release()
-	require.NoError(t, conn.Deallocate(ctx, sql))
-	require.Zero(t, value[int](t, conn, "SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE '%mine'"))
-
-	exec(t, conn, "DEALLOCATE ALL; PREPARE a AS SELECT 1; PREPARE b AS SELECT 2")
-	require.NoError(t, conn.Deallocate(ctx, "b"))
-	for range 2 {
-		require.Equal(t, []string{"a"}, column[string](t, conn, "SELECT name FROM pg_prepared_statements WHERE from_sql"))
-		restart(t, conn)
-	}
-}
-
-func TestStampsAroundTheWrapperOrOnAnotherConnectionFail(t *testing.T) {
-	url := pgtest.URL(t)
-	a, b := connectTo(t, url), connectTo(t, url)
-	table, twin := load(t, a, 1), load(t, b, 2)
-	require.NotEqual(t, table.Name(), twin.Name())
-	require.ErrorIs(t, execErr(b, "TABLE "+table.SQL()), pgtemp.ErrReleased)
-	requireCode(t, execErr(a.Conn(), "TABLE "+table.SQL()), "42P01")
-}
-
-func TestStampsInStringsAndCommentsStayText(t *testing.T) {
-	conn := connect(t)
-	table := load(t, conn, 1)
-	name := table.SQL()
-	table.Release()
-	require.Equal(t, name+name, value[string](t, conn, fmt.Sprintf("SELECT '%s' /* %[1]s */ || $x$%[1]s$x$ -- %[1]s", name)))
-}
-
 func TestShapesNeverShareAName(t *testing.T) {
+	t.Parallel()
 	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
 		through := func(sqlType string) float64 {
 			tx := begin(t, conn)
@@ -287,6 +197,7 @@ func TestShapesNeverShareAName(t *testing.T) {
 }
 
 func TestTablesOfTheUsersAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	lookalike := "t_123456789012345678901"
 	exec(t, conn, "CREATE TABLE t_0 AS SELECT 1 id; CREATE TABLE t_1 AS SELECT 1 id; CREATE TEMP TABLE "+lookalike+" AS SELECT 1 id")
@@ -307,50 +218,54 @@ func TestTablesOfTheUsersAreLeftAlone(t *testing.T) {
 }
 
 func TestFailedLoadNamesItsCauseAndLeaksNothing(t *testing.T) {
+	t.Parallel()
 	type row struct {
 		ID   int64  `pgtemp:"int4"`
 		Code string `pgtemp:"varchar(3)"`
 	}
 	errSource := errors.New("the disk is on fire")
 	for _, size := range []int{5, large} {
-		conn := connect(t)
-		rows := func(last row) []row {
-			all := make([]row, size)
-			for i := range all {
-				all[i] = row{int64(i), "ok"}
+		t.Run(fmt.Sprint(size, " rows"), func(t *testing.T) {
+			conn := connect(t)
+			rows := func(last row) []row {
+				all := make([]row, size)
+				for i := range all {
+					all[i] = row{int64(i), "ok"}
+				}
+				all[size-1] = last
+				return all
 			}
-			all[size-1] = last
-			return all
-		}
-		stream := func(end func() error) error {
-			_, err := pgtemp.LoadSeq(ctx, conn, func(yield func(row, error) bool) {
-				once(t, rows(row{-1, "ok"}))(yield)
-				yield(row{}, end())
-			}, pgtemp.PrimaryKey("id"))
-			return err
-		}
-		slice := func(last row) error {
-			_, err := pgtemp.Load(ctx, conn, rows(last), pgtemp.PrimaryKey("id"))
-			return err
-		}
-		require.ErrorContains(t, slice(row{1 << 40, "ok"}), fmt.Sprintf(`row %d, column "id"`, size))
-		require.ErrorContains(t, slice(row{-1, "too long"}), fmt.Sprintf("line %d, column code", size))
-		err := slice(row{0, "ok"})
-		requireCode(t, err, "23505")
-		require.ErrorContains(t, err, fmt.Sprintf("line %d", size))
-		err = stream(func() error { return errSource })
-		require.ErrorIs(t, err, errSource)
-		require.ErrorContains(t, err, fmt.Sprintf("row %d", size+1))
-		require.PanicsWithValue(t, "boom", func() { _ = stream(func() error { panic("boom") }) })
+			stream := func(end func() error) error {
+				_, err := pgtemp.LoadSeq(ctx, conn, func(yield func(row, error) bool) {
+					once(t, rows(row{-1, "ok"}))(yield)
+					yield(row{}, end())
+				}, pgtemp.PrimaryKey("id"))
+				return err
+			}
+			slice := func(last row) error {
+				_, err := pgtemp.Load(ctx, conn, rows(last), pgtemp.PrimaryKey("id"))
+				return err
+			}
+			require.ErrorContains(t, slice(row{1 << 40, "ok"}), fmt.Sprintf(`row %d, column "id"`, size))
+			require.ErrorContains(t, slice(row{-1, "too long"}), fmt.Sprintf("line %d, column code", size))
+			err := slice(row{0, "ok"})
+			requireCode(t, err, "23505")
+			require.ErrorContains(t, err, fmt.Sprintf("line %d", size))
+			err = stream(func() error { return errSource })
+			require.ErrorIs(t, err, errSource)
+			require.ErrorContains(t, err, fmt.Sprintf("row %d", size+1))
+			require.PanicsWithValue(t, "boom", func() { _ = stream(func() error { panic("boom") }) })
 
-		require.Empty(t, conn.Leases())
-		table := loadRows(t, conn, rows(row{-1, "ok"}), pgtemp.PrimaryKey("id"))
-		require.Equal(t, size, value[int](t, conn, "SELECT count(*) FROM "+table.SQL()))
-		require.Len(t, tempTables(t, conn), 1)
+			require.Empty(t, conn.Leases())
+			table := loadRows(t, conn, rows(row{-1, "ok"}), pgtemp.PrimaryKey("id"))
+			require.Equal(t, size, value[int](t, conn, "SELECT count(*) FROM "+table.SQL()))
+			require.Len(t, tempTables(t, conn), 1)
+		})
 	}
 }
 
 func TestSourceCannotUseTheConnectionItIsLoading(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	_, err := pgtemp.LoadSeq(ctx, conn, func(yield func(key, error) bool) {
 		once(t, keys(upTo(large)...))(yield)
@@ -361,12 +276,13 @@ func TestSourceCannotUseTheConnectionItIsLoading(t *testing.T) {
 }
 
 func TestDroppedHandleIsReportedAndReclaimed(t *testing.T) {
+	t.Parallel()
 	var seen events
 	conn := connect(t, seen.option())
 	name := func() string {
 		table, err := pgtemp.Load(ctx, conn, keys(1), pgtemp.Owner("forgetful"))
 		require.NoError(t, err)
-		_, err = pgtemp.Load(ctx, conn, keys(5), pgtemp.Named("kept"))
+		_, err = pgtemp.Load(ctx, conn, keys(5), pgtemp.Named("abandoned"))
 		require.NoError(t, err)
 		return table.SQL()
 	}()
@@ -385,12 +301,13 @@ func TestDroppedHandleIsReportedAndReclaimed(t *testing.T) {
 	require.ErrorIs(t, execErr(conn, "TABLE "+name), pgtemp.ErrReleased)
 
 	// SQL with a name written in it would not fail, so that lease is left alone.
-	require.Equal(t, []int64{5}, column[int64](t, conn, "TABLE kept"))
-	_, err := pgtemp.Load(ctx, conn, keys(6), pgtemp.Named("kept"))
+	require.Equal(t, []int64{5}, column[int64](t, conn, "TABLE abandoned"))
+	_, err := pgtemp.Load(ctx, conn, keys(6), pgtemp.Named("abandoned"))
 	require.ErrorIs(t, err, pgtemp.ErrNameTaken)
 }
 
 func TestAppendIsAllOrNothingAndMatchesByName(t *testing.T) {
+	t.Parallel()
 	type pair struct {
 		Note string
 		ID   int64
@@ -413,6 +330,7 @@ func TestAppendIsAllOrNothingAndMatchesByName(t *testing.T) {
 }
 
 func TestAppendNeverRevivesOrMisreadsATable(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	dropped, altered := load(t, conn, 1), load(t, conn, 1)
 	behindOurBack(t, conn, "DROP TABLE "+dropped.Name()+"; ALTER TABLE "+altered.Name()+" ALTER id TYPE float8")
@@ -422,6 +340,7 @@ func TestAppendNeverRevivesOrMisreadsATable(t *testing.T) {
 }
 
 func TestLoadNeedsAWrapper(t *testing.T) {
+	t.Parallel()
 	conn := plain(t, pgtest.URL(t))
 	_, err := pgtemp.Load(ctx, conn, keys(1))
 	require.ErrorContains(t, err, "use With")

@@ -10,6 +10,7 @@ import (
 )
 
 func TestLoadQueryTakesItsShapeFromTheResult(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	exec(t, conn, "CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE jobs AS SELECT 1::int8 id, 1.5::numeric(4,2) cost, '{calm}'::mood[] moods")
 	wanted := load(t, conn, 1)
@@ -23,13 +24,16 @@ func TestLoadQueryTakesItsShapeFromTheResult(t *testing.T) {
 	require.Zero(t, value[int](t, conn, "SELECT count(*) FROM jobs"))
 
 	for sql, want := range map[string]string{"SELECT 1; SELECT 2": "one query", "SELECT 1, 2": "appears twice", "SELECT 1/0 AS x": "division", "DELETE FROM jobs": "RETURNING"} {
-		_, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
-		require.ErrorContains(t, err, want)
+		t.Run(sql, func(t *testing.T) {
+			_, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
+			require.ErrorContains(t, err, want)
+		})
 	}
 	require.Len(t, conn.Leases(), 2)
 }
 
 func TestLoadQueryTakesAnyWithClause(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	for sql, want := range map[string][]int64{
 		"WITH gone AS (DELETE FROM queue WHERE id < 3 RETURNING id) SELECT id FROM gone":                                      {1, 2},
@@ -41,15 +45,18 @@ func TestLoadQueryTakesAnyWithClause(t *testing.T) {
 		"WITH RECURSIVE r(id) AS (SELECT 2::int8 UNION ALL SELECT id FROM r) SEARCH DEPTH FIRST BY id SET o CYCLE id SET seen USING path, " +
 			"gone AS (DELETE FROM queue WHERE id IN (SELECT id FROM r) RETURNING id) TABLE gone": {2},
 	} {
-		exec(t, conn, "DROP TABLE IF EXISTS queue; CREATE TABLE queue AS SELECT generate_series(1, 4::int8) AS id")
-		table, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
-		require.NoError(t, err, sql)
-		holds(t, conn, table, want...)
-		table.Release()
+		t.Run(sql, func(t *testing.T) {
+			exec(t, conn, "DROP TABLE IF EXISTS queue; CREATE TABLE queue AS SELECT generate_series(1, 4::int8) AS id")
+			table, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
+			require.NoError(t, err, sql)
+			holds(t, conn, table, want...)
+			table.Release()
+		})
 	}
 }
 
 func TestLoadQueryTakesTypesThatHaveNoArray(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	for range 3 {
 		table, err := pgtemp.LoadQuery(ctx, conn, "SELECT * FROM pg_index WHERE indrelid = 'pg_class'::regclass", nil)
@@ -61,6 +68,7 @@ func TestLoadQueryTakesTypesThatHaveNoArray(t *testing.T) {
 }
 
 func TestLoadQueryKeepsCollationsAsCreateTableAsDoes(t *testing.T) {
+	t.Parallel()
 	const collationsSQL = "SELECT attcollation FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 ORDER BY attnum"
 	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
 		exec(t, conn, `CREATE COLLATION " COLLATE ""odd'" FROM "C"; CREATE DOMAIN code AS text COLLATE "POSIX" NOT NULL;
@@ -77,13 +85,15 @@ func TestLoadQueryKeepsCollationsAsCreateTableAsDoes(t *testing.T) {
 			"SELECT c FROM words UNION SELECT plain FROM words",
 			"WITH gone AS (DELETE FROM words RETURNING id, upper(odd), list) TABLE gone",
 		} {
-			exec(t, conn, "DROP TABLE IF EXISTS want; CREATE TABLE want AS "+sql)
-			for range 2 {
-				table, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
-				require.NoError(t, err, sql)
-				require.Equal(t, column[uint32](t, conn, collationsSQL, "want"), column[uint32](t, conn, collationsSQL, table.Name()), sql)
-				table.Release()
-			}
+			t.Run(sql, func(t *testing.T) {
+				exec(t, conn, "DROP TABLE IF EXISTS want; CREATE TABLE want AS "+sql)
+				for range 2 {
+					table, err := pgtemp.LoadQuery(ctx, conn, sql, nil)
+					require.NoError(t, err, sql)
+					require.Equal(t, column[uint32](t, conn, collationsSQL, "want"), column[uint32](t, conn, collationsSQL, table.Name()), sql)
+					table.Release()
+				}
+			})
 		}
 		require.Equal(t, conn.Stats().Misses, conn.Stats().Hits)
 
@@ -97,6 +107,7 @@ func TestLoadQueryKeepsCollationsAsCreateTableAsDoes(t *testing.T) {
 }
 
 func TestLoadQueryTellsCollationsOfOneNameApart(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	for _, change := range []string{
 		`CREATE COLLATION house FROM "C"; CREATE TABLE words AS SELECT 'a' COLLATE house AS word`,

@@ -2,7 +2,6 @@ package pgtemp_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +19,7 @@ func tempBytes(t *testing.T, on db) int {
 }
 
 func TestWarmLeasesLeaveTheCatalogAndTheDiskFlat(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	rows := keys(upTo(10)...)
 	attributes := func() []string {
@@ -28,7 +28,7 @@ func TestWarmLeasesLeaveTheCatalogAndTheDiskFlat(t *testing.T) {
 	}
 	loadRows(t, conn, rows).Release()
 	before := attributes()
-	for i := range 100_000 {
+	for i := range pgtest.ShortOrSoak(6000, 100_000) {
 		table, err := pgtemp.Load(ctx, conn, rows)
 		require.NoError(t, err)
 		table.Release()
@@ -41,6 +41,7 @@ func TestWarmLeasesLeaveTheCatalogAndTheDiskFlat(t *testing.T) {
 }
 
 func TestWideRowsGoByCopyAndStayBounded(t *testing.T) {
+	t.Parallel()
 	config, tracer := parse(t, pgtest.URL(t)), new(tracer)
 	config.Tracer = tracer
 	conn := connectConfig(t, config)
@@ -59,6 +60,7 @@ func TestWideRowsGoByCopyAndStayBounded(t *testing.T) {
 }
 
 func TestToastedValuesStayBounded(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	noise := value[string](t, conn, "SELECT string_agg(md5(n::text), '') FROM generate_series(1, 8000) n")
 	for range 150 {
@@ -68,6 +70,7 @@ func TestToastedValuesStayBounded(t *testing.T) {
 }
 
 func TestTransactionsThatAlwaysRollBackStayBounded(t *testing.T) {
+	t.Parallel()
 	rows := keys(upTo(30)...)
 	for name, wrapped := range map[string]bool{"watched": true, "unwatched": false} {
 		t.Run(name, func(t *testing.T) {
@@ -78,7 +81,7 @@ func TestTransactionsThatAlwaysRollBackStayBounded(t *testing.T) {
 				names[table.Name()] = true
 				return execErr(tx, "SELECT FROM "+table.SQL()+" WHERE id = $1", 1)
 			}
-			rounds := 10_000
+			rounds := pgtest.ShortOrSoak(1500, 10_000)
 			if !wrapped {
 				conn, rounds = raw, 1500
 				require.NoError(t, pgtemp.With(ctx, conn, rows, use))
@@ -98,105 +101,40 @@ func TestTransactionsThatAlwaysRollBackStayBounded(t *testing.T) {
 }
 
 func TestResetsInOneTransactionShareAFile(t *testing.T) {
+	t.Parallel()
 	rows := keys(upTo(large)...)
 	const show = "SELECT DISTINCT pg_relation_filenode(tableoid)::text FROM "
-	for name, lease := range map[string]func(tx pgx.Tx) string{
-		"Load": func(tx pgx.Tx) string {
+	for name, lease := range map[string]func(t *testing.T, tx pgx.Tx) string{
+		"Load": func(t *testing.T, tx pgx.Tx) string {
 			table := loadRows(t, tx, rows)
 			defer table.Release()
 			return value[string](t, tx, show+table.SQL())
 		},
-		"LoadQuery": func(tx pgx.Tx) string {
+		"LoadQuery": func(t *testing.T, tx pgx.Tx) string {
 			table, err := pgtemp.LoadQuery(ctx, tx, "SELECT 1 AS id", nil)
 			require.NoError(t, err)
 			defer table.Release()
 			return value[string](t, tx, show+table.SQL())
 		},
 	} {
-		tx := begin(t, connect(t))
-		first := lease(tx)
-		for range 3 {
-			require.Equal(t, first, lease(tx), name)
-		}
-	}
-}
-
-func TestLeaseThatGrowsLargeGetsColumnStatistics(t *testing.T) {
-	var conn *pgtemp.Conn
-	for name, grow := range map[string]func(*pgtemp.Table) error{
-		"Append": func(table *pgtemp.Table) error { return pgtemp.Append(ctx, table, keys(upTo(large)...)) },
-		"Analyze": func(table *pgtemp.Table) error {
-			exec(t, conn, "INSERT INTO "+table.SQL()+" SELECT generate_series(1, 5000)")
-			return table.Analyze(ctx)
-		},
-	} {
-		const distinct = "SELECT n_distinct FROM pg_stats WHERE tablename = $1"
-		conn = connect(t)
-		exec(t, conn, "BEGIN")
-		for range 3 {
-			table := load(t, conn, 7, 7)
-			require.Subset(t, []float32{-0.5}, column[float32](t, conn, distinct, table.Name()), "none, or those of these rows")
-			require.NoError(t, grow(table))
-			require.InDelta(t, -1, value[float32](t, conn, distinct, table.Name()), 0.01, name)
-			table.Release()
-		}
-		require.Len(t, tempTables(t, conn), 1, name)
-		exec(t, conn, "COMMIT")
-
-		for range 100 {
-			load(t, conn, 1).Release()
-		}
-		require.Empty(t, column[float32](t, conn, distinct, load(t, conn, 1).Name()), "small loads go back to a table with none")
-	}
-}
-
-func TestEstimatesFollowTheRows(t *testing.T) {
-	conn := connect(t)
-	exec(t, conn, "CREATE TABLE items AS SELECT generate_series(1, 20000::int8) id, '' note; ALTER TABLE items ADD PRIMARY KEY (id); ANALYZE items")
-	type node struct {
-		Type string  `json:"Node Type"`
-		Rows float64 `json:"Plan Rows"`
-	}
-	plan := func(sql string) node {
-		return value[[]struct{ Plan node }](t, conn, "EXPLAIN (FORMAT JSON) "+sql)[0].Plan
-	}
-	for _, tc := range []struct {
-		rows, times int
-		join        string
-	}{{10, 1200, "Nested Loop"}, {100_000, 2, "Hash Join"}, {10, 2, "Nested Loop"}, {100, 300, ""}, {3000, 40, ""}} {
-		for i := range tc.times {
-			table := load(t, conn, upTo(tc.rows)...)
-			join := "SELECT note FROM " + table.SQL() + " JOIN items USING (id)"
-			require.Len(t, column[string](t, conn, join), min(tc.rows, 20_000))
-			estimate := plan("TABLE " + table.SQL()).Rows
-			require.True(t, estimate <= 6*float64(tc.rows) && float64(tc.rows) <= 6*estimate, "%d rows taken for %v at lease %d", tc.rows, estimate, i)
-			if tc.join != "" {
-				cached := value[string](t, conn, "SELECT name FROM pg_prepared_statements WHERE statement = $1", strings.Replace(join, table.SQL(), "pg_temp."+table.Name(), 1))
-				require.Equal(t, tc.join, plan("EXECUTE "+cached).Type)
+		t.Run(name, func(t *testing.T) {
+			tx := begin(t, connect(t))
+			first := lease(t, tx)
+			for range 3 {
+				require.Equal(t, first, lease(t, tx), name)
 			}
-			table.Release()
-		}
-	}
-
-	// Nor does one owner's SQL mislead the planner about the next owner's rows.
-	for _, ids := range [][]int64{nil, {1}} {
-		table := load(t, conn, ids...)
-		exec(t, conn, "INSERT INTO "+table.SQL()+" SELECT generate_series(1, 200000)")
-		require.NoError(t, table.Analyze(ctx))
-		require.InEpsilon(t, 200_000, plan("TABLE "+table.SQL()).Rows, 0.2)
-		table.Release()
-		table = load(t, conn, ids...)
-		require.Less(t, plan("TABLE "+table.SQL()).Rows, 10.0)
-		table.Release()
+		})
 	}
 }
 
 func TestDistinctShapesAreEvictedLeastRecentlyUsedFirst(t *testing.T) {
+	t.Parallel()
 	conn := connect(t, pgtemp.MaxIdle(64))
 	favourite := load(t, conn, 1)
 	favourite.Release()
+	shapes := pgtest.ShortOrSoak(500, 10_000)
 	var names []string
-	for i := range 10_000 {
+	for i := range shapes {
 		table, err := pgtemp.Load(ctx, conn, []int{1}, pgtemp.As(fmt.Sprint("c", i)))
 		require.NoError(t, err)
 		table.Release()
@@ -205,11 +143,12 @@ func TestDistinctShapesAreEvictedLeastRecentlyUsedFirst(t *testing.T) {
 		}
 	}
 	require.ElementsMatch(t, append(names[len(names)-63:], favourite.Name()), tempTables(t, conn))
-	require.EqualValues(t, 10_001, conn.Stats().Misses)
+	require.EqualValues(t, shapes+1, conn.Stats().Misses)
 	require.Less(t, value[int](t, conn, "SELECT count(*) FROM pg_prepared_statements"), 400)
 }
 
 func TestIdleTablesAreEvictedOnAConnectionThatIsAlwaysInATransaction(t *testing.T) {
+	t.Parallel()
 	raw := plain(t, pgtest.URL(t))
 	conn := pgtemp.Wrap(raw, pgtemp.MaxIdle(3))
 	for i := range 40 {
@@ -226,6 +165,7 @@ func TestIdleTablesAreEvictedOnAConnectionThatIsAlwaysInATransaction(t *testing.
 }
 
 func TestIdleTablesAreEvictedFromAChainOfTransactions(t *testing.T) {
+	t.Parallel()
 	conn := connect(t, pgtemp.MaxIdle(3))
 	exec(t, conn, "BEGIN")
 	for i := range 20 {
@@ -236,8 +176,9 @@ func TestIdleTablesAreEvictedFromAChainOfTransactions(t *testing.T) {
 }
 
 func TestOldTablesExpireOrAreResetAndOldLeasesAreReported(t *testing.T) {
+	t.Parallel()
 	var seen events
-	conn := connect(t, seen.option())
+	conn := connectTo(t, ownServer(t).URL(), seen.option()) // any open transaction on the server holds relfrozenxid back
 	old, reused := load(t, conn, 1), load(t, conn, 2)
 	frozen := func() string {
 		return value[string](t, conn, "SELECT relfrozenxid::text FROM pg_class WHERE oid = $1::text::regclass", reused.Name())
@@ -259,7 +200,8 @@ func TestOldTablesExpireOrAreResetAndOldLeasesAreReported(t *testing.T) {
 }
 
 func TestLiveLeasesAreLimited(t *testing.T) {
-	conn, wire := wired(t, pgtest.URL(t))
+	t.Parallel()
+	conn, wire := wired(t, ownServer(t).URL()) // so many tables take a large share of a server's locks
 	var last *pgtemp.Table
 	for range 1000 {
 		last = load(t, conn, 1)
@@ -273,18 +215,21 @@ func TestLiveLeasesAreLimited(t *testing.T) {
 }
 
 func TestTempBuffersAreSetBeforeFirstUse(t *testing.T) {
+	t.Parallel()
 	url := pgtest.URL(t)
 	for _, conn := range []*pgtemp.Conn{connectTo(t, url, pgtemp.TempBuffers("16MB")), pgtemp.Wrap(plain(t, url), pgtemp.TempBuffers("16MB"))} {
 		load(t, conn, 1)
 		require.Equal(t, "16MB", value[string](t, conn, "SHOW temp_buffers"))
 	}
 	for _, undo := range []string{"ROLLBACK", "COMMIT; RESET ALL"} {
-		conn := pgtemp.Wrap(plain(t, url), pgtemp.TempBuffers("16MB"))
-		exec(t, conn, "BEGIN")
-		require.NoError(t, pgtemp.Sweep(ctx, conn))
-		exec(t, conn, undo)
-		load(t, conn, 1)
-		require.Equal(t, "16MB", value[string](t, conn, "SHOW temp_buffers"), undo)
+		t.Run(undo, func(t *testing.T) {
+			conn := pgtemp.Wrap(plain(t, url), pgtemp.TempBuffers("16MB"))
+			exec(t, conn, "BEGIN")
+			require.NoError(t, pgtemp.Sweep(ctx, conn))
+			exec(t, conn, undo)
+			load(t, conn, 1)
+			require.Equal(t, "16MB", value[string](t, conn, "SHOW temp_buffers"), undo)
+		})
 	}
 	own := connectTo(t, url, pgtemp.TempBuffers("16MB"))
 	exec(t, own, "SET temp_buffers = '32MB'")
@@ -297,7 +242,8 @@ func TestTempBuffersAreSetBeforeFirstUse(t *testing.T) {
 
 // Some of a backend's caches never drop an entry, such as the one for a table's row type.
 func TestDroppedTablesDoNotFillTheBackendsCaches(t *testing.T) {
-	server := pgtest.Own(pgtest.NewServer("fsync=off"))(t) // only a superuser may look
+	t.Parallel()
+	server := ownServer(t) // only a superuser may look
 	for name, lease := range map[string]func(conn *pgtemp.Conn, column string) (*pgtemp.Table, error){
 		"arrays": func(conn *pgtemp.Conn, column string) (*pgtemp.Table, error) {
 			return pgtemp.Load(ctx, conn, []int64{1}, pgtemp.As(column))
@@ -328,7 +274,8 @@ func TestDroppedTablesDoNotFillTheBackendsCaches(t *testing.T) {
 					WHERE name NOT IN ('LocalBufferContext', 'CacheMemoryContext')`)
 			}
 			before := memoryAfter(50)
-			require.Less(t, memoryAfter(200)-before, 50_000)
+			tables := pgtest.ShortOrSoak(100, 200)
+			require.Less(t, memoryAfter(tables)-before, 250*tables)
 		})
 	}
 }

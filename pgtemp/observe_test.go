@@ -45,6 +45,7 @@ func (tr *tracer) sql() string {
 }
 
 func TestLostErrorExplainsItselfInOneLine(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	load(t, conn, 1).Release()
 	tx := begin(t, conn)
@@ -68,6 +69,7 @@ func TestLostErrorExplainsItselfInOneLine(t *testing.T) {
 }
 
 func TestLogsAndTracesHoldNoRowValues(t *testing.T) {
+	t.Parallel()
 	var log bytes.Buffer
 	config, tr := parse(t, pgtest.URL(t)), new(tracer)
 	config.Tracer = tr
@@ -90,11 +92,13 @@ func TestLogsAndTracesHoldNoRowValues(t *testing.T) {
 }
 
 func TestGroupRefusesOptionsThatNeedConnect(t *testing.T) {
+	t.Parallel()
 	pool := newPool(t, pgtest.URL(t), 1, pgtemp.NewGroup(pgtemp.RestartAfter(0, 10)).Configure)
 	require.ErrorContains(t, pool.Ping(ctx), "MaxConnLifetime")
 }
 
 func TestGroupAddsUpAPoolFromAnyGoroutine(t *testing.T) {
+	t.Parallel()
 	group, hooked := pgtemp.NewGroup(pgtemp.MaxLeases(1)), 0
 	pool := newPool(t, pgtest.URL(t), 2, func(config *pgxpool.Config) {
 		config.AfterConnect = func(context.Context, *pgx.Conn) error { hooked++; return nil }

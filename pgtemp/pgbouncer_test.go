@@ -21,12 +21,13 @@ func pooler(t *testing.T, backends int, mode string) string {
 }
 
 func TestClientsShareABackendBehindPgBouncer(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []string{"exec", "simple_protocol", "cache_describe"} {
 		t.Run(mode, func(t *testing.T) {
 			url := pooler(t, 1, mode)
 			a, b, onlooker := connectTo(t, url), newPool(t, url, 1), plain(t, url)
 			exec(t, a, "CREATE TABLE products (id int8 PRIMARY KEY, name text)")
-			for round := range 3 {
+			for round := range pgtest.ShortOrSoak(2, 3) {
 				for _, client := range []db{a, b} {
 					for _, size := range []int{2 + round, large + round} {
 						for _, opt := range []pgtemp.Option{pgtemp.Owner("x"), pgtemp.Named("wanted")} {
@@ -42,7 +43,12 @@ func TestClientsShareABackendBehindPgBouncer(t *testing.T) {
 					require.Zero(t, tempRows(t, onlooker))
 				}
 			}
-			countPairs(t, b, pairs(pastArrays))
+			if mode == "exec" || pgtest.Soak() {
+				countPairs(t, b, pairs(pastArrays))
+			}
+			counts, err := collect[int](pgtemp.Query(ctx, b, heavyPairs(), "SELECT count(*) FROM "+pgtemp.Input+" WHERE a % 7 = b AND a >= $1", 1))
+			require.NoError(t, err)
+			require.Equal(t, []int{large - 1}, counts)
 			require.Zero(t, tempRows(t, onlooker))
 			require.NoError(t, pgtemp.Purge(ctx, b))
 			require.Empty(t, tempTables(t, onlooker))
@@ -51,30 +57,33 @@ func TestClientsShareABackendBehindPgBouncer(t *testing.T) {
 }
 
 func TestLeaseBehindPgBouncerLivesInItsTransaction(t *testing.T) {
+	t.Parallel()
 	url := pooler(t, 1, "exec")
 	conn, onlooker := connectTo(t, url), plain(t, url)
 	_, err := pgtemp.Load(ctx, conn, keys(1))
 	require.ErrorIs(t, err, pgtemp.ErrUnavailable)
 	require.ErrorContains(t, err, "PinnedBackend")
 
-	for _, commit := range []func(pgx.Tx) error{
-		func(tx pgx.Tx) error { return tx.Commit(ctx) },
-		func(tx pgx.Tx) error { return execErr(tx, "commit") },
+	for way, commit := range map[string]func(pgx.Tx) error{
+		"Commit":         func(tx pgx.Tx) error { return tx.Commit(ctx) },
+		"COMMIT as text": func(tx pgx.Tx) error { return execErr(tx, "commit") },
 	} {
-		tx := begin(t, conn)
-		table, spied := load(t, tx, 1), load(t, tx, 2)
-		load(t, tx, 3).Release()
-		inner := begin(t, tx)
-		load(t, inner, 4)
-		require.NoError(t, inner.Rollback(ctx))
-		exec(t, tx, "CREATE TEMP VIEW spy AS TABLE "+spied.SQL())
-		holds(t, tx, table, 1)
-		require.ErrorContains(t, execErr(tx, "TABLE "+table.SQL()+"; COMMIT"), "COMMIT on its own")
-		require.NoError(t, commit(tx))
+		t.Run(way, func(t *testing.T) {
+			tx := begin(t, conn)
+			table, spied := load(t, tx, 1), load(t, tx, 2)
+			load(t, tx, 3).Release()
+			inner := begin(t, tx)
+			load(t, inner, 4)
+			require.NoError(t, inner.Rollback(ctx))
+			exec(t, tx, "CREATE TEMP VIEW spy AS TABLE "+spied.SQL())
+			holds(t, tx, table, 1)
+			require.ErrorContains(t, execErr(tx, "TABLE "+table.SQL()+"; COMMIT"), "COMMIT on its own")
+			require.NoError(t, commit(tx))
 
-		requireLost(t, table.Err(), pgtemp.CauseTxEnd)
-		require.Zero(t, tempRows(t, onlooker))
-		requireCode(t, execErr(onlooker, "TABLE spy"), "42P01")
+			requireLost(t, table.Err(), pgtemp.CauseTxEnd)
+			require.Zero(t, tempRows(t, onlooker))
+			requireCode(t, execErr(onlooker, "TABLE spy"), "42P01")
+		})
 	}
 
 	exec(t, conn.Conn(), "BEGIN")
@@ -83,6 +92,7 @@ func TestLeaseBehindPgBouncerLivesInItsTransaction(t *testing.T) {
 }
 
 func TestTransactionsHopBetweenBackends(t *testing.T) {
+	t.Parallel()
 	url := pooler(t, 3, "exec")
 	var clients sync.WaitGroup
 	for client := range int64(8) {
@@ -105,6 +115,7 @@ func TestTransactionsHopBetweenBackends(t *testing.T) {
 }
 
 func TestSharedBackendKeepsABoundedNumberOfTables(t *testing.T) {
+	t.Parallel()
 	url := pooler(t, 1, "exec")
 	for client := range 12 {
 		conn := connectTo(t, url, pgtemp.MaxIdle(3))
@@ -114,6 +125,7 @@ func TestSharedBackendKeepsABoundedNumberOfTables(t *testing.T) {
 }
 
 func TestPgBouncerInSessionMode(t *testing.T) {
+	t.Parallel()
 	url := pgtest.Own(ownServer(t).NewBouncer("session", 1))(t).URL()
 	for id := range int64(2) {
 		conn := connectTo(t, url, pgtemp.PinnedBackend())

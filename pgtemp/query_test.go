@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
@@ -36,21 +37,52 @@ func countPairs(t *testing.T, on pgtemp.DB, rows []pair) {
 }
 
 func TestQueryGivesTheSameAnswerAtEverySize(t *testing.T) {
+	t.Parallel()
 	all := pairs(pastArrays)
 	onEveryHandle(t, func(t *testing.T, handle db) {
-		for _, n := range []int{0, 1, 31, 32, 33, 1000, 200_000} {
+		_, isPool := handle.(*pgxpool.Pool)
+		everySize := isPool || pgtest.Soak()
+		sizes := []int{0, 1, 31, 32, 33, 1000, large}
+		if everySize {
+			sizes = append(sizes, 200_000)
+		}
+		for _, n := range sizes {
 			countPairs(t, handle, all[:n])
 		}
 		require.Empty(t, tempTables(t, handle))
-		got, err := collect[[]int](pgtemp.Query(ctx, handle, all,
-			"SELECT ARRAY[count(*), (SELECT count(*) FROM "+ownTempTables+")] FROM "+pgtemp.Input+" WHERE a % 7 = b AND a >= $1", 1))
-		require.NoError(t, err)
-		require.Equal(t, [][]int{{pastArrays - 1, 1}}, got, "the rows, and the table that holds them")
-		require.Empty(t, tempTables(t, handle))
+		countThroughATable(t, handle, heavyPairs())
+		if everySize {
+			countThroughATable(t, handle, all)
+		}
 	})
 }
 
+type heavyPair struct {
+	pair
+	Pad string
+}
+
+// heavyPairs makes Query want a table by weight, which is quicker than by count.
+func heavyPairs() []heavyPair {
+	pad := strings.Repeat("x", 7000)
+	rows := make([]heavyPair, large)
+	for i, p := range pairs(large) {
+		rows[i] = heavyPair{p, pad}
+	}
+	return rows
+}
+
+func countThroughATable[T any](t *testing.T, on db, rows []T) {
+	t.Helper()
+	got, err := collect[[]int](pgtemp.Query(ctx, on, rows,
+		"SELECT ARRAY[count(*), (SELECT count(*) FROM "+ownTempTables+")] FROM "+pgtemp.Input+" WHERE a % 7 = b AND a >= $1", 1))
+	require.NoError(t, err)
+	require.Equal(t, [][]int{{len(rows) - 1, 1}}, got, "the rows, and the table that holds them")
+	require.Empty(t, tempTables(t, on))
+}
+
 func TestQuerySendsHeavyRowsThroughATable(t *testing.T) {
+	t.Parallel()
 	text := strings.Repeat("x", 1<<20)
 	type nested struct {
 		ID  int64
@@ -75,6 +107,7 @@ func TestQuerySendsHeavyRowsThroughATable(t *testing.T) {
 }
 
 func TestQueryTakesColumnNamesThatNoTableCanHave(t *testing.T) {
+	t.Parallel()
 	type box struct{ Xmin, Xmax int32 }
 	got, err := collect[int](pgtemp.Query(ctx, connect(t), make([]box, pastArrays), "SELECT count(xmin) FROM "+pgtemp.Input))
 	require.NoError(t, err)
@@ -82,16 +115,20 @@ func TestQueryTakesColumnNamesThatNoTableCanHave(t *testing.T) {
 }
 
 func TestQueryThroughATableCleansUpAfterAnError(t *testing.T) {
+	t.Parallel()
 	pool := newPool(t, pgtest.URL(t), 1)
-	for _, sql := range []string{"SELECT nothing FROM " + pgtemp.Input, "SELECT 1/(9999 - a) FROM " + pgtemp.Input, "SELECT 1"} {
-		_, err := collect[int](pgtemp.Query(ctx, pool, pairs(pastArrays), sql))
-		require.Error(t, err)
-		require.Zero(t, pool.Stat().AcquiredConns())
-		require.Zero(t, tempRows(t, pool))
+	for _, sql := range []string{"SELECT nothing FROM " + pgtemp.Input, "SELECT 1/(4999 - a) FROM " + pgtemp.Input, "SELECT 1"} {
+		t.Run(sql, func(t *testing.T) {
+			_, err := collect[int](pgtemp.Query(ctx, pool, heavyPairs(), sql))
+			require.Error(t, err)
+			require.Zero(t, pool.Stat().AcquiredConns())
+			require.Zero(t, tempRows(t, pool))
+		})
 	}
 }
 
 func TestQueryTakesOrdinarySpellings(t *testing.T) {
+	t.Parallel()
 	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
 		exec(t, conn, "CREATE TABLE items AS SELECT generate_series(1, 9) id")
 		leased := load(t, conn, 2, 3)
@@ -110,9 +147,11 @@ func TestQueryTakesOrdinarySpellings(t *testing.T) {
 			{"SELECT value FROM INPUT WHERE value > $1 ORDER BY 1", []any{pgx.QueryExecModeSimpleProtocol, 1}},
 			{"SELECT value FROM INPUT WHERE value > $1 ORDER BY 1", []any{pgx.QueryExecModeDescribeExec, 1}},
 		} {
-			got, err := collect[int64](pgtemp.Query(ctx, conn, []int64{3, 2}, strings.ReplaceAll(tc.sql, "INPUT", pgtemp.Input), tc.args...))
-			require.NoError(t, err, tc.sql)
-			require.Equal(t, []int64{2, 3}, got, tc.sql)
+			t.Run(tc.sql, func(t *testing.T) {
+				got, err := collect[int64](pgtemp.Query(ctx, conn, []int64{3, 2}, strings.ReplaceAll(tc.sql, "INPUT", pgtemp.Input), tc.args...))
+				require.NoError(t, err, tc.sql)
+				require.Equal(t, []int64{2, 3}, got, tc.sql)
+			})
 		}
 		_, err := collect[int64](pgtemp.Query(ctx, conn, keys(1), "SELECT 1"))
 		require.ErrorContains(t, err, "does not use its rows")
@@ -122,6 +161,7 @@ func TestQueryTakesOrdinarySpellings(t *testing.T) {
 }
 
 func TestReadOnlyTransactionAndHotStandby(t *testing.T) {
+	t.Parallel()
 	primary := ownServer(t)
 	standby := pgtest.Own(primary.NewStandby())(t)
 	readOnly, err := connectTo(t, primary.URL()).BeginTx(ctx, pgx.TxOptions{AccessMode: pgx.ReadOnly})
@@ -131,13 +171,15 @@ func TestReadOnlyTransactionAndHotStandby(t *testing.T) {
 	exec(t, visitor, "SET ROLE visitor")
 
 	for handle, why := range map[db]string{readOnly: "read-only", newPool(t, standby.URL(), 1): "hot standby", visitor: "privilege"} {
-		for _, size := range []int{3, large} {
-			err := pgtemp.With(ctx, handle, keys(upTo(size)...), func(pgx.Tx, *pgtemp.Table) error { return nil })
-			require.ErrorIs(t, err, pgtemp.ErrUnavailable)
-			require.ErrorContains(t, err, why)
-		}
-		countPairs(t, handle, pairs(3))
-		countPairs(t, handle, pairs(pastArrays))
+		t.Run(why, func(t *testing.T) {
+			for _, size := range []int{3, large} {
+				err := pgtemp.With(ctx, handle, keys(upTo(size)...), func(pgx.Tx, *pgtemp.Table) error { return nil })
+				require.ErrorIs(t, err, pgtemp.ErrUnavailable)
+				require.ErrorContains(t, err, why)
+			}
+			countPairs(t, handle, pairs(3))
+			countPairs(t, handle, pairs(pastArrays))
+		})
 	}
 	require.NoError(t, readOnly.Commit(ctx))
 
@@ -146,6 +188,7 @@ func TestReadOnlyTransactionAndHotStandby(t *testing.T) {
 }
 
 func TestWarmTableServesAReadOnlyTransaction(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	for _, size := range []int{3, large} {
 		load(t, conn, upTo(size)...).Release()

@@ -2,6 +2,7 @@ package pgtemp_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/gopgtemp/go-pgtemp/pgtemp"
 )
 
+// A notification reaches every listener in the database, so this test runs alone.
 func TestWaitForNotificationEndsWithItsContext(t *testing.T) {
 	conn := connect(t)
 	exec(t, conn, "LISTEN news; NOTIFY news, 'first'")
@@ -34,6 +36,7 @@ func TestWaitForNotificationEndsWithItsContext(t *testing.T) {
 }
 
 func TestRowsClosedLongAfterTheirTimeoutKeepTheConnection(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	table := load(t, conn, 1)
 	ending, cancel := context.WithCancel(ctx)
@@ -47,6 +50,7 @@ func TestRowsClosedLongAfterTheirTimeoutKeepTheConnection(t *testing.T) {
 }
 
 func TestTimeoutCancelsTheStatementAndKeepsTheTables(t *testing.T) {
+	t.Parallel()
 	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
 		table, backend := load(t, conn, 1), pid(t, conn)
 		for _, slow := range []func(context.Context) error{
@@ -72,6 +76,7 @@ func TestTimeoutCancelsTheStatementAndKeepsTheTables(t *testing.T) {
 }
 
 func TestSourceIsNotReadPastTheEndOfItsContext(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	table := load(t, conn, 1)
 	for _, last := range []int{3, large} {
@@ -85,23 +90,26 @@ func TestSourceIsNotReadPastTheEndOfItsContext(t *testing.T) {
 				return err
 			},
 		} {
-			ending, cancel := context.WithCancel(ctx)
-			read := 0
-			err := send(ending, pgx.CopyFromSlice(2*large, func(int) ([]any, error) {
-				if read++; read == last {
-					cancel()
-				}
-				return []any{read}, nil
-			}))
-			cancel()
-			require.ErrorIs(t, err, context.Canceled, name)
-			require.Equal(t, last, read, name)
-			holds(t, conn, table, 1)
+			t.Run(fmt.Sprint(name, "/", last), func(t *testing.T) {
+				ending, cancel := context.WithCancel(ctx)
+				read := 0
+				err := send(ending, pgx.CopyFromSlice(2*large, func(int) ([]any, error) {
+					if read++; read == last {
+						cancel()
+					}
+					return []any{read}, nil
+				}))
+				cancel()
+				require.ErrorIs(t, err, context.Canceled, name)
+				require.Equal(t, last, read, name)
+				holds(t, conn, table, 1)
+			})
 		}
 	}
 }
 
 func TestSourceThatBlocksPastItsTimeoutKeepsTheConnection(t *testing.T) {
+	t.Parallel()
 	url := pgtest.URL(t)
 	conn, watcher := connectTo(t, url), plain(t, url)
 	table, backend := load(t, conn, 1), pid(t, conn)
@@ -126,6 +134,7 @@ func TestSourceThatBlocksPastItsTimeoutKeepsTheConnection(t *testing.T) {
 }
 
 func TestRowsEndWithTheirContext(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	ending, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -156,6 +165,7 @@ func (h *hook) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) 
 }
 
 func TestLoadQueryKeepsWhatItsStatementHasCommitted(t *testing.T) {
+	t.Parallel()
 	ending, cancel := context.WithCancel(ctx)
 	defer cancel()
 	config := parse(t, pgtest.URL(t))
@@ -174,6 +184,7 @@ type hurried struct{ context.Context }
 func (hurried) Deadline() (time.Time, bool) { return time.Now().Add(time.Microsecond), true }
 
 func TestHousekeepingLeavesAStatementItsTime(t *testing.T) {
+	t.Parallel()
 	conn := connect(t, pgtemp.MaxIdle(0))
 	for _, table := range []*pgtemp.Table{load(t, conn, 1), load(t, conn, 2), load(t, conn, 3), loadRows(t, conn, keys(4), pgtemp.Named("wanted"))} {
 		table.Release()

@@ -3,6 +3,7 @@ package pgtemp_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 )
 
 func TestOuterRollbackUndoesWhatAnInnerLevelCommitted(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	outer := begin(t, conn)
 	inner := begin(t, outer)
@@ -35,6 +37,7 @@ func TestOuterRollbackUndoesWhatAnInnerLevelCommitted(t *testing.T) {
 }
 
 func TestInnerRollbackUndoesOnlyItsOwnLevel(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	outer := begin(t, conn)
 	kept := load(t, outer, 1)
@@ -49,23 +52,27 @@ func TestInnerRollbackUndoesOnlyItsOwnLevel(t *testing.T) {
 }
 
 func TestRollbackNeverShowsAnEarlierOwnersRows(t *testing.T) {
+	t.Parallel()
 	for _, size := range []int{1, large} {
-		conn := connect(t)
-		first := load(t, conn, upTo(size)...)
-		tx := begin(t, conn)
-		first.Release()
-		second := load(t, tx, upTo(size + 1)[1:]...)
-		require.Equal(t, first.Name(), second.Name())
-		require.NoError(t, tx.Rollback(ctx))
+		t.Run(fmt.Sprint(size, " rows"), func(t *testing.T) {
+			conn := connect(t)
+			first := load(t, conn, upTo(size)...)
+			tx := begin(t, conn)
+			first.Release()
+			second := load(t, tx, upTo(size + 1)[1:]...)
+			require.Equal(t, first.Name(), second.Name())
+			require.NoError(t, tx.Rollback(ctx))
 
-		require.ErrorIs(t, execErr(conn, "TABLE "+second.SQL()), pgtemp.ErrLost)
-		third := load(t, conn, upTo(size + 2)[2:]...)
-		require.Equal(t, first.Name(), third.Name())
-		holds(t, conn, third, upTo(size + 2)[2:]...)
+			require.ErrorIs(t, execErr(conn, "TABLE "+second.SQL()), pgtemp.ErrLost)
+			third := load(t, conn, upTo(size + 2)[2:]...)
+			require.Equal(t, first.Name(), third.Name())
+			holds(t, conn, third, upTo(size + 2)[2:]...)
+		})
 	}
 }
 
 func TestEarlierLeaseKeepsItsRowsThroughARollback(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	table := load(t, conn, 1, 2)
 	tx := begin(t, conn)
@@ -77,25 +84,29 @@ func TestEarlierLeaseKeepsItsRowsThroughARollback(t *testing.T) {
 }
 
 func TestCommitThatFailsIsARollback(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	exec(t, conn, "CREATE TABLE late (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
 	for _, spoil := range []string{"SELECT 1/0", "INSERT INTO late VALUES (1), (1)"} {
-		for _, commit := range []func(pgx.Tx) error{
-			func(tx pgx.Tx) error { return tx.Commit(ctx) },
-			func(tx pgx.Tx) error { return execErr(tx, "end") },
-			func(tx pgx.Tx) error { return execErr(tx, "COMMIT; SELECT 1") },
+		for way, commit := range map[string]func(pgx.Tx) error{
+			"Commit":          func(tx pgx.Tx) error { return tx.Commit(ctx) },
+			"END":             func(tx pgx.Tx) error { return execErr(tx, "end") },
+			"COMMIT and more": func(tx pgx.Tx) error { return execErr(tx, "COMMIT; SELECT 1") },
 		} {
-			tx := begin(t, conn)
-			table := load(t, tx, 1)
-			_ = execErr(tx, spoil)
-			_ = commit(tx)
-			requireLost(t, table.Err(), pgtemp.CauseRollback)
-			holds(t, conn, load(t, conn, 2), 2)
+			t.Run(spoil+"/"+way, func(t *testing.T) {
+				tx := begin(t, conn)
+				table := load(t, tx, 1)
+				_ = execErr(tx, spoil)
+				_ = commit(tx)
+				requireLost(t, table.Err(), pgtemp.CauseRollback)
+				holds(t, conn, load(t, conn, 2), 2)
+			})
 		}
 	}
 }
 
 func TestTransactionControlAsText(t *testing.T) {
+	t.Parallel()
 	// Each "?" takes a lease. want has a letter for each: K for kept, L for lost.
 	for name, tc := range map[string]struct {
 		script []string
@@ -145,6 +156,7 @@ func TestTransactionControlAsText(t *testing.T) {
 }
 
 func TestTransactionControlThroughEveryVerb(t *testing.T) {
+	t.Parallel()
 	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
 		_, err := conn.Prepare(ctx, "undo", "ROLLBACK")
 		require.NoError(t, err)
@@ -168,6 +180,7 @@ func TestTransactionControlThroughEveryVerb(t *testing.T) {
 }
 
 func TestLeaseUsedAfterItsRollbackInTheSameStringIsRefused(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	load(t, conn, 666).Release()
 	exec(t, conn, "BEGIN; SAVEPOINT a")
@@ -182,6 +195,7 @@ func TestLeaseUsedAfterItsRollbackInTheSameStringIsRefused(t *testing.T) {
 }
 
 func TestBatchThatBeginsATransaction(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	var b pgx.Batch
 	b.BeginTx(pgx.TxOptions{})
@@ -196,6 +210,7 @@ func TestBatchThatBeginsATransaction(t *testing.T) {
 }
 
 func TestBatchThatFailsToBeginGivesAClosedTransaction(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	var b pgx.Batch
 	b.BeginTx(pgx.TxOptions{})
@@ -206,6 +221,7 @@ func TestBatchThatFailsToBeginGivesAClosedTransaction(t *testing.T) {
 }
 
 func TestCallbackErrorDoesNotHideARollbackInItsBatch(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	load(t, conn, 666).Release()
 	exec(t, conn, "BEGIN; SAVEPOINT a")
@@ -217,6 +233,7 @@ func TestCallbackErrorDoesNotHideARollbackInItsBatch(t *testing.T) {
 }
 
 func TestCommittedLeaseSurvivesResetAll(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	tx := begin(t, conn)
 	table := load(t, tx, 1)
@@ -226,9 +243,10 @@ func TestCommittedLeaseSurvivesResetAll(t *testing.T) {
 }
 
 func TestDeadlineAroundBeginOrCommitKeepsTheConnection(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	kept := load(t, conn, 1)
-	for i := range 1500 {
+	for i := range pgtest.ShortOrSoak(600, 1500) {
 		short, cancel := context.WithTimeout(ctx, time.Duration(i%300)*time.Microsecond)
 		err := pgx.BeginFunc(short, conn, func(pgx.Tx) error { return nil })
 		cancel()
@@ -239,26 +257,30 @@ func TestDeadlineAroundBeginOrCommitKeepsTheConnection(t *testing.T) {
 }
 
 func TestTransactionControlAroundTheWrapper(t *testing.T) {
+	t.Parallel()
 	raw := plain(t, pgtest.URL(t))
 	conn := pgtemp.Wrap(raw)
 	load(t, conn, 666).Release()
 	for script, lost := range map[string]bool{"COMMIT": false, "COMMIT; BEGIN": false, "ROLLBACK": true, "ROLLBACK; BEGIN": true, "ROLLBACK TO a": true} {
-		for _, beginOn := range []db{raw, conn} {
-			exec(t, beginOn, "BEGIN; SAVEPOINT a")
-			table := load(t, conn, 1)
-			exec(t, conn.Conn(), script)
-			if lost {
-				requireLost(t, execErr(conn, "TABLE "+table.SQL()), pgtemp.CauseRollback)
-			} else {
-				holds(t, conn, table, 1)
-			}
-			table.Release()
-			exec(t, conn, "ROLLBACK")
+		for where, beginOn := range map[string]db{"begun around it": raw, "begun through it": conn} {
+			t.Run(script+"/"+where, func(t *testing.T) {
+				exec(t, beginOn, "BEGIN; SAVEPOINT a")
+				table := load(t, conn, 1)
+				exec(t, conn.Conn(), script)
+				if lost {
+					requireLost(t, execErr(conn, "TABLE "+table.SQL()), pgtemp.CauseRollback)
+				} else {
+					holds(t, conn, table, 1)
+				}
+				table.Release()
+				exec(t, conn, "ROLLBACK")
+			})
 		}
 	}
 }
 
 func TestReleaseInAnAbortedTransaction(t *testing.T) {
+	t.Parallel()
 	conn, wire := wired(t, pgtest.URL(t))
 	before, dead := load(t, conn, 1), load(t, conn, 2)
 	tx := begin(t, conn)
@@ -281,6 +303,7 @@ func TestReleaseInAnAbortedTransaction(t *testing.T) {
 }
 
 func TestEndedContextRollsBackAndKeepsTheConnection(t *testing.T) {
+	t.Parallel()
 	conn := pgtemp.Wrap(plain(t, pgtest.URL(t)))
 	kept := load(t, conn, 1)
 	ended, cancel := context.WithCancel(ctx)
@@ -299,6 +322,7 @@ func TestEndedContextRollsBackAndKeepsTheConnection(t *testing.T) {
 }
 
 func TestTxBehavesLikePgx(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	tx, err := conn.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.Serializable})
 	require.NoError(t, err)

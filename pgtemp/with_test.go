@@ -4,15 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"slices"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
@@ -22,48 +17,52 @@ import (
 var errCallback = errors.New("the callback failed")
 
 func TestWithEndsItsLeasesAndEmptiesTheirTables(t *testing.T) {
+	t.Parallel()
 	onEveryHandle(t, func(t *testing.T, handle db) {
 		exec(t, handle, "CREATE TABLE saved (id int8)")
 		_, callersTx := handle.(pgx.Tx)
 		for _, size := range []int{0, 3, large} {
 			for _, outcome := range []string{"return", "error", "panic"} {
-				var kept []*pgtemp.Table
-				call := func() error {
-					return pgtemp.With(ctx, handle, keys(upTo(size)...), func(tx pgx.Tx, table *pgtemp.Table) error {
-						more := load(t, tx, -1)
-						load(t, tx, -2).Release()
-						require.NoError(t, pgtemp.Append(ctx, more, keys(-3)))
-						holds(t, tx, table, upTo(size)...)
-						holds(t, tx, more, -3, -1)
-						exec(t, tx, "INSERT INTO saved VALUES (1)")
-						kept = append(kept, table, more)
-						if outcome == "panic" {
-							panic("boom")
-						}
-						return map[string]error{"error": errCallback}[outcome]
-					})
-				}
-				switch outcome {
-				case "return":
-					require.NoError(t, call())
-				case "error":
-					require.Same(t, errCallback, call())
-				default:
-					require.PanicsWithValue(t, "boom", func() { _ = call() })
-				}
-				for _, table := range kept {
-					require.ErrorIs(t, table.Err(), pgtemp.ErrReleased)
-					require.ErrorIs(t, pgtemp.Append(ctx, table, keys(1)), pgtemp.ErrReleased)
-				}
-				require.Zero(t, tempRows(t, handle))
-				saved := column[int64](t, handle, "DELETE FROM saved RETURNING id")
-				require.Equal(t, outcome == "return" || callersTx, len(saved) == 1, outcome)
+				t.Run(fmt.Sprint(size, "/", outcome), func(t *testing.T) {
+					var kept []*pgtemp.Table
+					call := func() error {
+						return pgtemp.With(ctx, handle, keys(upTo(size)...), func(tx pgx.Tx, table *pgtemp.Table) error {
+							more := load(t, tx, -1)
+							load(t, tx, -2).Release()
+							require.NoError(t, pgtemp.Append(ctx, more, keys(-3)))
+							holds(t, tx, table, upTo(size)...)
+							holds(t, tx, more, -3, -1)
+							exec(t, tx, "INSERT INTO saved VALUES (1)")
+							kept = append(kept, table, more)
+							if outcome == "panic" {
+								panic("boom")
+							}
+							return map[string]error{"error": errCallback}[outcome]
+						})
+					}
+					switch outcome {
+					case "return":
+						require.NoError(t, call())
+					case "error":
+						require.Same(t, errCallback, call())
+					default:
+						require.PanicsWithValue(t, "boom", func() { _ = call() })
+					}
+					for _, table := range kept {
+						require.ErrorIs(t, table.Err(), pgtemp.ErrReleased)
+						require.ErrorIs(t, pgtemp.Append(ctx, table, keys(1)), pgtemp.ErrReleased)
+					}
+					require.Zero(t, tempRows(t, handle))
+					saved := column[int64](t, handle, "DELETE FROM saved RETURNING id")
+					require.Equal(t, outcome == "return" || callersTx, len(saved) == 1, outcome)
+				})
 			}
 		}
 	})
 }
 
 func TestWithEndsALostLeaseWhoseTableWasReused(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	var lost *pgtemp.Table
 	require.NoError(t, pgtemp.With(ctx, conn, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
@@ -78,6 +77,7 @@ func TestWithEndsALostLeaseWhoseTableWasReused(t *testing.T) {
 }
 
 func TestWithGivesRealNamesWhereItCannotWatch(t *testing.T) {
+	t.Parallel()
 	conn := plain(t, pgtest.URL(t))
 	var kept *pgtemp.Table
 	require.NoError(t, pgtemp.With(ctx, conn, keys(1), func(_ pgx.Tx, table *pgtemp.Table) error {
@@ -92,50 +92,56 @@ func TestWithGivesRealNamesWhereItCannotWatch(t *testing.T) {
 }
 
 func TestWithReportsARollbackThatUndidItsLoad(t *testing.T) {
+	t.Parallel()
 	for _, warm := range []bool{false, true} {
 		for _, size := range []int{3, large} {
-			conn := plain(t, pgtest.URL(t))
-			nothing := func(pgx.Tx, *pgtemp.Table) error { return nil }
-			if warm {
-				require.NoError(t, pgtemp.With(ctx, conn, keys(upTo(size)...), nothing))
-			}
-			tx := begin(t, conn)
-			exec(t, tx, "SAVEPOINT before")
-			with := func(sql string) error {
-				return pgtemp.With(ctx, tx, keys(upTo(size)...), func(pgx.Tx, *pgtemp.Table) error { return execErr(tx, sql) })
-			}
-			requireLost(t, with("ROLLBACK TO before"), pgtemp.CauseRollback)
-			require.NoError(t, with("SAVEPOINT inside; ROLLBACK TO inside"))
-			requireLost(t, with("ROLLBACK; BEGIN"), pgtemp.CauseRollback)
-			requireLost(t, with("ROLLBACK"), pgtemp.CauseRollback)
+			t.Run(fmt.Sprint("warm=", warm, "/", size), func(t *testing.T) {
+				conn := plain(t, pgtest.URL(t))
+				nothing := func(pgx.Tx, *pgtemp.Table) error { return nil }
+				if warm {
+					require.NoError(t, pgtemp.With(ctx, conn, keys(upTo(size)...), nothing))
+				}
+				tx := begin(t, conn)
+				exec(t, tx, "SAVEPOINT before")
+				with := func(sql string) error {
+					return pgtemp.With(ctx, tx, keys(upTo(size)...), func(pgx.Tx, *pgtemp.Table) error { return execErr(tx, sql) })
+				}
+				requireLost(t, with("ROLLBACK TO before"), pgtemp.CauseRollback)
+				require.NoError(t, with("SAVEPOINT inside; ROLLBACK TO inside"))
+				requireLost(t, with("ROLLBACK; BEGIN"), pgtemp.CauseRollback)
+				requireLost(t, with("ROLLBACK"), pgtemp.CauseRollback)
 
-			require.ErrorIs(t, pgtemp.With(ctx, conn, keys(1), func(pgx.Tx, *pgtemp.Table) error { return execErr(conn, "ROLLBACK") }), pgtemp.ErrLost)
-			require.NoError(t, pgtemp.With(ctx, conn, keys(1), nothing))
-			require.Zero(t, tempRows(t, conn))
+				require.ErrorIs(t, pgtemp.With(ctx, conn, keys(1), func(pgx.Tx, *pgtemp.Table) error { return execErr(conn, "ROLLBACK") }), pgtemp.ErrLost)
+				require.NoError(t, pgtemp.With(ctx, conn, keys(1), nothing))
+				require.Zero(t, tempRows(t, conn))
+			})
 		}
 	}
 }
 
 func TestWithSurvivesACallbackThatEndsTheTransaction(t *testing.T) {
+	t.Parallel()
 	pool := newPool(t, pgtest.URL(t), 1)
 	exec(t, pool, "CREATE TABLE saved (id int8)")
 	for _, callers := range []bool{false, true} {
 		for _, commit := range []bool{false, true} {
-			var handle db = pool
-			if callers {
-				handle = begin(t, pool)
-			}
-			err := pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, table *pgtemp.Table) error {
-				exec(t, tx, "INSERT INTO saved TABLE "+table.SQL())
-				if commit {
-					return tx.Commit(ctx)
+			t.Run(fmt.Sprint("caller's transaction=", callers, "/commit=", commit), func(t *testing.T) {
+				var handle db = pool
+				if callers {
+					handle = begin(t, pool)
 				}
-				return tx.Rollback(ctx)
+				err := pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, table *pgtemp.Table) error {
+					exec(t, tx, "INSERT INTO saved TABLE "+table.SQL())
+					if commit {
+						return tx.Commit(ctx)
+					}
+					return tx.Rollback(ctx)
+				})
+				require.Equal(t, !commit, errors.Is(err, pgtemp.ErrLost), err)
+				require.Equal(t, commit, err == nil, err)
+				require.Zero(t, tempRows(t, pool))
+				require.Equal(t, commit, len(column[int64](t, pool, "DELETE FROM saved RETURNING id")) == 1)
 			})
-			require.Equal(t, !commit, errors.Is(err, pgtemp.ErrLost), err)
-			require.Equal(t, commit, err == nil, err)
-			require.Zero(t, tempRows(t, pool))
-			require.Equal(t, commit, len(column[int64](t, pool, "DELETE FROM saved RETURNING id")) == 1)
 		}
 	}
 
@@ -155,6 +161,7 @@ func TestWithSurvivesACallbackThatEndsTheTransaction(t *testing.T) {
 }
 
 func TestRowsLeftOpenKeepTheTableFromTheNextBorrower(t *testing.T) {
+	t.Parallel()
 	pool := newPool(t, pgtest.URL(t), 1)
 	tx := begin(t, pool)
 	var rows pgx.Rows
@@ -168,6 +175,7 @@ func TestRowsLeftOpenKeepTheTableFromTheNextBorrower(t *testing.T) {
 }
 
 func TestWithReportsACommitThatFails(t *testing.T) {
+	t.Parallel()
 	pool := newPool(t, pgtest.URL(t), 1)
 	exec(t, pool, "CREATE TABLE late (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
 	backend := pid(t, pool)
@@ -190,20 +198,23 @@ func TestWithReportsACommitThatFails(t *testing.T) {
 }
 
 func TestScrubThatFailsDoesNotSpoilTheCommit(t *testing.T) {
+	t.Parallel()
 	onEveryHandle(t, func(t *testing.T, handle db) {
 		exec(t, handle, "CREATE TABLE saved (id int8)")
 		for _, spoil := range []string{"DROP TABLE %s", "DEALLOCATE ALL -- %s", "DECLARE c CURSOR FOR TABLE %s"} {
-			for range 2 {
-				require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
-					more := load(t, tx, upTo(20_000)...)
-					more.Release()
-					_, err := tx.Conn().PgConn().Exec(ctx, "CLOSE ALL; INSERT INTO saved VALUES (1); "+fmt.Sprintf(spoil, more.Name())).ReadAll()
-					if spoil[1] == 'E' {
-						return tx.Conn().DeallocateAll(ctx)
-					}
-					return err
-				}), spoil)
-			}
+			t.Run(spoil, func(t *testing.T) {
+				for range 2 {
+					require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
+						more := load(t, tx, upTo(20_000)...)
+						more.Release()
+						_, err := tx.Conn().PgConn().Exec(ctx, "CLOSE ALL; INSERT INTO saved VALUES (1); "+fmt.Sprintf(spoil, more.Name())).ReadAll()
+						if spoil[1] == 'E' {
+							return tx.Conn().DeallocateAll(ctx)
+						}
+						return err
+					}), spoil)
+				}
+			})
 		}
 		require.Equal(t, 6, value[int](t, handle, "SELECT count(*) FROM saved"))
 		require.Zero(t, tempRows(t, handle))
@@ -211,6 +222,7 @@ func TestScrubThatFailsDoesNotSpoilTheCommit(t *testing.T) {
 }
 
 func TestWithNamedTable(t *testing.T) {
+	t.Parallel()
 	onEveryHandle(t, func(t *testing.T, handle db) {
 		const name = `my "keys"; --`
 		quoted := pgx.Identifier{name}.Sanitize()
@@ -248,6 +260,7 @@ func TestWithNamedTable(t *testing.T) {
 }
 
 func TestNamedTableHidesNothingFromAnotherSearchPath(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	exec(t, conn, "CREATE TABLE tenants_own (id int8); SET search_path = ''")
 	_, err := pgtemp.Load(ctx, conn, keys(1), pgtemp.Named("tenants_own"))
@@ -256,117 +269,4 @@ func TestNamedTableHidesNothingFromAnotherSearchPath(t *testing.T) {
 	// Neither another backend's temp table nor information_schema is in the way.
 	loadRows(t, connect(t), keys(1), pgtemp.Named("parameters"))
 	loadRows(t, conn, keys(1), pgtemp.Named("parameters"))
-}
-
-func TestGivingBackEndsLeasesAndKeepsTablesWarm(t *testing.T) {
-	var seen events
-	group, tr, releases := pgtemp.NewGroup(seen.option()), new(tracer), make(chan int, 10)
-	pool := newPool(t, pgtest.URL(t), 1, group.Configure, func(config *pgxpool.Config) {
-		config.ConnConfig.Tracer = tr
-		config.AfterRelease = func(conn *pgx.Conn) bool {
-			releases <- tempRows(t, conn)
-			return true
-		}
-	})
-	conn, err := pgtemp.Acquire(ctx, pool)
-	require.NoError(t, err)
-	forgotten := loadRows(t, conn, keys(1), pgtemp.Owner("forgetful"))
-	require.NoError(t, begin(t, conn).Commit(ctx))
-	holds(t, conn, forgotten, 1)
-	earlier := load(t, conn, upTo(large)...)
-	tx := begin(t, conn)
-	earlier.Release()
-	load(t, tx, upTo(large)...).Release()
-	require.NoError(t, conn.Close(ctx))
-	require.NoError(t, conn.Close(ctx))
-
-	require.Zero(t, <-releases)
-	require.ErrorIs(t, forgotten.Err(), pgtemp.ErrReleased)
-	require.Len(t, seen.of(pgtemp.EventLeak), 1)
-	require.Equal(t, "forgetful", seen.of(pgtemp.EventLeak)[0].Owner.Name())
-	require.Error(t, execErr(conn, "SELECT 1"))
-	require.ErrorIs(t, execErr(tx, "SELECT 1"), pgx.ErrTxClosed)
-	require.Contains(t, tr.sql(), "SELECT id FROM pg_temp."+forgotten.Name()+" ")
-
-	next, err := pgtemp.Acquire(ctx, pool)
-	require.NoError(t, err)
-	defer next.Close(ctx)
-	table := load(t, next, 2)
-	forgotten.Release()
-	holds(t, next, table, 2)
-	require.EqualValues(t, 2, group.Stats().Misses)
-}
-
-func TestManyGoroutinesShareAFewConnections(t *testing.T) {
-	pool := newPool(t, pgtest.URL(t), 4)
-	var workers sync.WaitGroup
-	for worker := range 50 {
-		workers.Go(func() {
-			random := rand.New(rand.NewPCG(uint64(worker), 0))
-			for round := range 20 {
-				mine := []int64{int64(worker), int64(1000 + round)}
-				ctx, cancel := context.WithCancel(ctx)
-				fate := random.IntN(10)
-				func() {
-					defer cancel()
-					defer func() { assert.Equal(t, fate == 0, recover() != nil) }()
-					err := pgtemp.With(ctx, pool, keys(mine...), func(tx pgx.Tx, table *pgtemp.Table) error {
-						got, err := collect[int64](tx.Query(ctx, "SELECT id FROM "+table.SQL()+" ORDER BY 1"))
-						assert.True(t, slices.Equal(mine, got), got)
-						switch fate {
-						case 0:
-							panic("boom")
-						case 1:
-							cancel()
-						case 2:
-							go cancel()
-							_, err = tx.Exec(ctx, "SELECT pg_sleep(2)")
-						}
-						return err
-					})
-					assert.True(t, fate > 2 && err == nil || errors.Is(err, context.Canceled), err)
-				}()
-			}
-		})
-	}
-	workers.Wait()
-
-	// The pool closes a broken connection in the background, and its counts lag even behind
-	// Close. Holding all its connections at once is what shows that none has leaked.
-	patient, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for range pool.Config().MaxConns {
-		conn, err := pool.Acquire(patient)
-		require.NoError(t, err, "a connection has leaked")
-		t.Cleanup(conn.Release)
-		require.Zero(t, tempRows(t, conn))
-	}
-}
-
-func TestPurgeLetsAMigrationDropAType(t *testing.T) {
-	pool := newPool(t, pgtest.URL(t), 3)
-	use := func(label string) error {
-		var nest func(depth int) error
-		nest = func(depth int) error {
-			return pgtemp.With(ctx, pool, []string{label}, func(pgx.Tx, *pgtemp.Table) error {
-				if depth == 3 {
-					return nil
-				}
-				return nest(depth + 1)
-			}, pgtemp.Type("value", "mood"))
-		}
-		return nest(1)
-	}
-	exec(t, pool, "CREATE TYPE mood AS ENUM ('calm')")
-	require.NoError(t, use("calm"))
-	requireCode(t, execErr(pool, "DROP TYPE mood"), "2BP01")
-	require.NoError(t, pgtemp.Purge(ctx, pool))
-	exec(t, pool, "DROP TYPE mood; CREATE TYPE mood AS ENUM ('wild')")
-	require.NoError(t, use("wild"))
-
-	// Without a purge, a swap or a cascade is noticed too.
-	exec(t, pool, "ALTER TYPE mood RENAME TO old_mood; CREATE TYPE mood AS ENUM ('new')")
-	require.NoError(t, use("new"))
-	exec(t, pool, "DROP TYPE mood CASCADE; CREATE TYPE mood AS ENUM ('newer')")
-	require.NoError(t, use("newer"))
 }

@@ -2,6 +2,7 @@ package torture_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -99,15 +100,18 @@ var operations = map[string]operation{
 }
 
 func TestFaultAtEveryMessage(t *testing.T) {
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	earlier := goleak.IgnoreCurrent()
+	t.Cleanup(func() { goleak.VerifyNone(t, earlier) })
 	for name, op := range operations {
 		for _, fault := range []string{"cut", "cancel"} {
 			t.Run(name+"/"+fault, func(t *testing.T) {
-				url := pgtest.WithParam(pgtest.URL(t), "application_name", "fault")
-				witness, err := pgx.Connect(ctx, strings.Replace(url, "=fault", "=witness", 1))
+				t.Parallel()
+				url := pgtest.URL(t)
+				witness, err := pgx.Connect(ctx, url)
 				require.NoError(t, err)
 				defer witness.Close(ctx)
 				must[int](t, witness, "CREATE TABLE target (value int8 PRIMARY KEY, note text)")
+				url = pgtest.WithParam(url, "application_name", rand.Text()) // tells its backends from those of other tests
 				n := 0
 				for strike(t, url, witness, op, fault == "cut", n) {
 					n++
@@ -158,7 +162,8 @@ func strike(t *testing.T, url string, witness *pgx.Conn, op operation, cut bool,
 		require.Equal(t, []int64{1, 2}, must[int64](t, conn, "TABLE "+kept.SQL()), at)
 	}
 	deadline := time.Now().Add(time.Minute)
-	for len(must[int](t, witness, "SELECT pid FROM pg_stat_activity WHERE application_name = 'fault'")) != 1 {
+	application := config.RuntimeParams["application_name"]
+	for len(must[int](t, witness, "SELECT pid FROM pg_stat_activity WHERE application_name = $1", application)) != 1 {
 		require.True(t, time.Now().Before(deadline), "%s: a backend that was cut off or abandoned is still there", at)
 		time.Sleep(2 * time.Millisecond)
 	}

@@ -22,6 +22,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 func nothing(*pgtemp.Table) error { return nil }
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	conformance.Run(t, func(_ *testing.T, db *sql.DB) conformance.Transact {
 		return conformance.Transacting(func(ctx context.Context) (*sql.Tx, error) { return db.BeginTx(ctx, nil) })
 	})
@@ -41,6 +42,7 @@ func (e *errorTracer) TraceQueryEnd(_ context.Context, _ *pgx.Conn, data pgx.Tra
 }
 
 func TestHelpersOnDBAndConn(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	config, err := pgx.ParseConfig(pgtest.URL(t))
 	require.NoError(t, err)
@@ -96,6 +98,7 @@ func TestHelpersOnDBAndConn(t *testing.T) {
 }
 
 func TestStreamIsNotReadAgainOnAnotherConnection(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	config, err := pgx.ParseConfig(pgtest.URL(t))
 	require.NoError(t, err)
@@ -116,6 +119,7 @@ func TestStreamIsNotReadAgainOnAnotherConnection(t *testing.T) {
 }
 
 func TestCancelledContextEndsTheLease(t *testing.T) {
+	t.Parallel()
 	db, err := sql.Open("pgx", pgtest.URL(t))
 	require.NoError(t, err)
 	defer db.Close()
@@ -144,6 +148,7 @@ type otherConn struct {
 }
 
 func TestAnotherDriverGetsAClearError(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	config, err := pgx.ParseConfig(pgtest.URL(t))
 	require.NoError(t, err)
