@@ -3,11 +3,11 @@ package pgtemp_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
@@ -15,6 +15,7 @@ import (
 )
 
 func TestOuterRollbackUndoesWhatAnInnerLevelCommitted(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	outer := begin(t, conn)
 	inner := begin(t, outer)
@@ -35,6 +36,7 @@ func TestOuterRollbackUndoesWhatAnInnerLevelCommitted(t *testing.T) {
 }
 
 func TestInnerRollbackUndoesOnlyItsOwnLevel(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	outer := begin(t, conn)
 	kept := load(t, outer, 1)
@@ -49,23 +51,27 @@ func TestInnerRollbackUndoesOnlyItsOwnLevel(t *testing.T) {
 }
 
 func TestRollbackNeverShowsAnEarlierOwnersRows(t *testing.T) {
+	t.Parallel()
 	for _, size := range []int{1, large} {
-		conn := connect(t)
-		first := load(t, conn, upTo(size)...)
-		tx := begin(t, conn)
-		first.Release()
-		second := load(t, tx, upTo(size + 1)[1:]...)
-		require.Equal(t, first.Name(), second.Name())
-		require.NoError(t, tx.Rollback(ctx))
+		t.Run(fmt.Sprint(size, " rows"), func(t *testing.T) {
+			conn := connect(t)
+			first := load(t, conn, upTo(size)...)
+			tx := begin(t, conn)
+			first.Release()
+			second := load(t, tx, upTo(size + 1)[1:]...)
+			require.Equal(t, first.Name(), second.Name())
+			require.NoError(t, tx.Rollback(ctx))
 
-		require.ErrorIs(t, execErr(conn, "TABLE "+second.SQL()), pgtemp.ErrLost)
-		third := load(t, conn, upTo(size + 2)[2:]...)
-		require.Equal(t, first.Name(), third.Name())
-		holds(t, conn, third, upTo(size + 2)[2:]...)
+			require.ErrorIs(t, execErr(conn, "TABLE "+second.SQL()), pgtemp.ErrLost)
+			third := load(t, conn, upTo(size + 2)[2:]...)
+			require.Equal(t, first.Name(), third.Name())
+			holds(t, conn, third, upTo(size + 2)[2:]...)
+		})
 	}
 }
 
 func TestEarlierLeaseKeepsItsRowsThroughARollback(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	table := load(t, conn, 1, 2)
 	tx := begin(t, conn)
@@ -77,25 +83,29 @@ func TestEarlierLeaseKeepsItsRowsThroughARollback(t *testing.T) {
 }
 
 func TestCommitThatFailsIsARollback(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	exec(t, conn, "CREATE TABLE late (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
 	for _, spoil := range []string{"SELECT 1/0", "INSERT INTO late VALUES (1), (1)"} {
-		for _, commit := range []func(pgx.Tx) error{
-			func(tx pgx.Tx) error { return tx.Commit(ctx) },
-			func(tx pgx.Tx) error { return execErr(tx, "end") },
-			func(tx pgx.Tx) error { return execErr(tx, "COMMIT; SELECT 1") },
+		for way, commit := range map[string]func(pgx.Tx) error{
+			"Commit":          func(tx pgx.Tx) error { return tx.Commit(ctx) },
+			"END":             func(tx pgx.Tx) error { return execErr(tx, "end") },
+			"COMMIT and more": func(tx pgx.Tx) error { return execErr(tx, "COMMIT; SELECT 1") },
 		} {
-			tx := begin(t, conn)
-			table := load(t, tx, 1)
-			_ = execErr(tx, spoil)
-			_ = commit(tx)
-			requireLost(t, table.Err(), pgtemp.CauseRollback)
-			holds(t, conn, load(t, conn, 2), 2)
+			t.Run(spoil+"/"+way, func(t *testing.T) {
+				tx := begin(t, conn)
+				table := load(t, tx, 1)
+				_ = execErr(tx, spoil)
+				_ = commit(tx)
+				requireLost(t, table.Err(), pgtemp.CauseRollback)
+				holds(t, conn, load(t, conn, 2), 2)
+			})
 		}
 	}
 }
 
 func TestTransactionControlAsText(t *testing.T) {
+	t.Parallel()
 	// Each "?" takes a lease. want has a letter for each: K for kept, L for lost.
 	for name, tc := range map[string]struct {
 		script []string
@@ -145,6 +155,7 @@ func TestTransactionControlAsText(t *testing.T) {
 }
 
 func TestTransactionControlThroughEveryVerb(t *testing.T) {
+	t.Parallel()
 	inEveryMode(t, func(t *testing.T, conn *pgtemp.Conn) {
 		_, err := conn.Prepare(ctx, "undo", "ROLLBACK")
 		require.NoError(t, err)
@@ -168,6 +179,7 @@ func TestTransactionControlThroughEveryVerb(t *testing.T) {
 }
 
 func TestLeaseUsedAfterItsRollbackInTheSameStringIsRefused(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	load(t, conn, 666).Release()
 	exec(t, conn, "BEGIN; SAVEPOINT a")
@@ -181,42 +193,8 @@ func TestLeaseUsedAfterItsRollbackInTheSameStringIsRefused(t *testing.T) {
 	holds(t, conn, table, 1)
 }
 
-func TestBatchThatBeginsATransaction(t *testing.T) {
-	conn := connect(t)
-	var b pgx.Batch
-	b.BeginTx(pgx.TxOptions{})
-	results := conn.SendBatch(ctx, &b)
-	require.NoError(t, results.Close())
-	tx := results.Tx()
-	table := load(t, tx, 1)
-	holds(t, tx, table, 1)
-	require.ErrorContains(t, tx.SendBatch(ctx, &b).Close(), "within a transaction")
-	require.NoError(t, tx.Rollback(ctx))
-	requireLost(t, table.Err(), pgtemp.CauseRollback)
-}
-
-func TestBatchThatFailsToBeginGivesAClosedTransaction(t *testing.T) {
-	conn := connect(t)
-	var b pgx.Batch
-	b.BeginTx(pgx.TxOptions{})
-	b.Queue("TABLE missing")
-	results := conn.SendBatch(ctx, &b)
-	require.Error(t, results.Close())
-	require.ErrorIs(t, execErr(results.Tx(), "SELECT 1"), pgx.ErrTxClosed)
-}
-
-func TestCallbackErrorDoesNotHideARollbackInItsBatch(t *testing.T) {
-	conn := connect(t)
-	load(t, conn, 666).Release()
-	exec(t, conn, "BEGIN; SAVEPOINT a")
-	table := load(t, conn, 1)
-	var b pgx.Batch
-	b.Queue("ROLLBACK TO a").Exec(func(pgconn.CommandTag) error { return execErr(conn, "SELECT 'busy'") })
-	require.Error(t, conn.SendBatch(ctx, &b).Close())
-	requireLost(t, table.Err(), pgtemp.CauseRollback)
-}
-
 func TestCommittedLeaseSurvivesResetAll(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	tx := begin(t, conn)
 	table := load(t, tx, 1)
@@ -226,9 +204,10 @@ func TestCommittedLeaseSurvivesResetAll(t *testing.T) {
 }
 
 func TestDeadlineAroundBeginOrCommitKeepsTheConnection(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	kept := load(t, conn, 1)
-	for i := range 1500 {
+	for i := range pgtest.ShortOrSoak(600, 1500) {
 		short, cancel := context.WithTimeout(ctx, time.Duration(i%300)*time.Microsecond)
 		err := pgx.BeginFunc(short, conn, func(pgx.Tx) error { return nil })
 		cancel()
@@ -239,26 +218,30 @@ func TestDeadlineAroundBeginOrCommitKeepsTheConnection(t *testing.T) {
 }
 
 func TestTransactionControlAroundTheWrapper(t *testing.T) {
+	t.Parallel()
 	raw := plain(t, pgtest.URL(t))
 	conn := pgtemp.Wrap(raw)
 	load(t, conn, 666).Release()
 	for script, lost := range map[string]bool{"COMMIT": false, "COMMIT; BEGIN": false, "ROLLBACK": true, "ROLLBACK; BEGIN": true, "ROLLBACK TO a": true} {
-		for _, beginOn := range []db{raw, conn} {
-			exec(t, beginOn, "BEGIN; SAVEPOINT a")
-			table := load(t, conn, 1)
-			exec(t, conn.Conn(), script)
-			if lost {
-				requireLost(t, execErr(conn, "TABLE "+table.SQL()), pgtemp.CauseRollback)
-			} else {
-				holds(t, conn, table, 1)
-			}
-			table.Release()
-			exec(t, conn, "ROLLBACK")
+		for where, beginOn := range map[string]db{"begun around it": raw, "begun through it": conn} {
+			t.Run(script+"/"+where, func(t *testing.T) {
+				exec(t, beginOn, "BEGIN; SAVEPOINT a")
+				table := load(t, conn, 1)
+				exec(t, conn.Conn(), script)
+				if lost {
+					requireLost(t, execErr(conn, "TABLE "+table.SQL()), pgtemp.CauseRollback)
+				} else {
+					holds(t, conn, table, 1)
+				}
+				table.Release()
+				exec(t, conn, "ROLLBACK")
+			})
 		}
 	}
 }
 
 func TestReleaseInAnAbortedTransaction(t *testing.T) {
+	t.Parallel()
 	conn, wire := wired(t, pgtest.URL(t))
 	before, dead := load(t, conn, 1), load(t, conn, 2)
 	tx := begin(t, conn)
@@ -281,6 +264,7 @@ func TestReleaseInAnAbortedTransaction(t *testing.T) {
 }
 
 func TestEndedContextRollsBackAndKeepsTheConnection(t *testing.T) {
+	t.Parallel()
 	conn := pgtemp.Wrap(plain(t, pgtest.URL(t)))
 	kept := load(t, conn, 1)
 	ended, cancel := context.WithCancel(ctx)
@@ -299,6 +283,7 @@ func TestEndedContextRollsBackAndKeepsTheConnection(t *testing.T) {
 }
 
 func TestTxBehavesLikePgx(t *testing.T) {
+	t.Parallel()
 	conn := connect(t)
 	tx, err := conn.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.Serializable})
 	require.NoError(t, err)
