@@ -50,7 +50,9 @@ func (ld *loader) append(ctx context.Context, l *Lease, source rowset.Source) er
 		if err := l.stillHolds(t); err != nil {
 			return err
 		}
-		body := append([]pipeline.Statement{sameTypes, insertArrays(t, layout, rows)}, analyzeAfter(rows.Count)...)
+		insert := insertArrays(t, layout, rows)
+		insert.Prepare = false // a rule of the owner's could leave it a no-op that outlives the table
+		body := append([]pipeline.Statement{sameTypes, insert}, analyzeAfter(rows.Count)...)
 		if err := ld.backend.wire.Send(ctx, pipeline.Batch{Body: body}); err != nil {
 			return err
 		}

@@ -22,14 +22,15 @@ type backend struct {
 
 	// The rest is known once identified is set.
 	identified bool
-	proxied    bool // the backend is not the process that we shook hands with
+	pooled     bool // a pooler stands between us and the server
 	version    int  // major
 	maxLocks   int
 	// id goes into the name of each table. It is random, except on a shared backend,
 	// where all clients must arrive at the same names.
 	id uint64
 
-	leases int // how many it has served
+	leases      int  // how many it has served
+	userHasConn bool // so that SQL can reach it around the session
 }
 
 func newBackend(conn *pgx.Conn, config *Config) *backend {
@@ -41,7 +42,7 @@ func (b *backend) inTx() bool   { return b.status() != pipeline.Idle }
 func (b *backend) closed() bool { return b.wire.Closed() }
 
 // shared reports whether a pooler may run each transaction on another backend.
-func (b *backend) shared() bool { return b.proxied && !b.config.Pinned }
+func (b *backend) shared() bool { return b.pooled && !b.config.Pinned }
 
 // limits returns the configured limits, with the server's filled in.
 func (b *backend) limits() pool.Limits {
@@ -53,18 +54,15 @@ func (b *backend) limits() pool.Limits {
 // backendIDSQL is the same for every client of a backend, and for no other backend.
 const backendIDSQL = "extract(epoch FROM pg_postmaster_start_time())::int8 << 24 # pg_backend_pid()"
 
-const identifySQL = "SELECT pg_backend_pid(), current_setting('server_version_num')::int / 10000, " +
-	"current_setting('max_locks_per_transaction')::int, " + backendIDSQL
+const identifySQL = "SELECT current_setting('server_version_num')::int / 10000, current_setting('max_locks_per_transaction')::int, " + backendIDSQL
 
 // identify learns what kind of server this is.
-func (b *backend) identify(ctx context.Context) error {
-	var pid uint32
+func (b *backend) identify(ctx context.Context) (err error) {
 	var sharedID uint64
-	err := b.wire.Query(ctx, pipeline.Statement{SQL: identifySQL, Scan: []any{&pid, &b.version, &b.maxLocks, &sharedID}})
+	b.pooled, err = b.wire.FindRoute(ctx, pipeline.Statement{SQL: identifySQL, Scan: []any{&b.version, &b.maxLocks, &sharedID}})
 	if err != nil {
 		return err
 	}
-	b.proxied = pid != b.conn.PgConn().PID() // a pooler makes up the process ID that it gives its clients
 	if b.shared() {
 		b.id = sharedID
 	}

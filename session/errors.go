@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gopgtemp/go-pgtemp/events"
+	"github.com/gopgtemp/go-pgtemp/internal/migrate"
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
 
@@ -17,7 +18,7 @@ var (
 	// ErrUnavailable means that no table can be made here. The error says why.
 	ErrUnavailable = errors.New("pgtemp: no temp table is possible here")
 	// ErrCannotRestart means that Restart found something that cannot move.
-	ErrCannotRestart = errors.New("pgtemp: cannot restart")
+	ErrCannotRestart = migrate.ErrRefused
 )
 
 // errAborted is what the server would answer. Not asking leaves a stream unread.

@@ -80,7 +80,7 @@ func insertArrays(t *table, layout *relation.Layout, rows *relation.Rows) pipeli
 		sql.layout = layout
 		sql.insert = layout.InsertSQL(qualified(t.Name()))
 	}
-	return pipeline.Statement{SQL: sql.insert, Args: rows.Arrays(), Binary: true, Prepare: true}
+	return pipeline.Statement{SQL: sql.insert, Args: rows.Arrays(), Binary: true, Prepare: !isNamed(t)}
 }
 
 // startCopy takes an empty table for a COPY. A stream cannot be read twice, so whatever

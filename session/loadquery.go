@@ -19,6 +19,8 @@ import (
 type Query struct {
 	SQL  string
 	Args []any
+	// Via, unless it is nil, sends the query. See [Session.Start].
+	Via Sender
 	// Edit, if set, may change the names and the types of the result's columns.
 	Edit func(columns []rowset.Column) error
 }
@@ -40,7 +42,7 @@ func (s *Session) LeaseQuery(ctx context.Context, req Request, q Query) (*Lease,
 			return err
 		}
 		insert := sqltext.InsertResult(q.SQL, qualified(h.lease.TableName()), s.backend.wire.Backslashes())
-		tag, err := s.Exec(ctx, insert, q.Args...)
+		tag, err := s.Exec(ctx, q.Via, insert, q.Args...)
 		if err != nil {
 			return h.explain(err)
 		}
@@ -83,7 +85,7 @@ func (s *Session) normalize(ctx context.Context, q *Query) (err error) {
 
 // describe returns the columns of a query's result, without running it.
 func (s *Session) describe(ctx context.Context, q *Query) ([]rowset.Column, *relation.Layout, error) {
-	description, err := s.Prepare(ctx, "", q.SQL)
+	description, err := s.Prepare(ctx, nil, "", pipeline.NoLoadBalance+q.SQL)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -149,7 +151,9 @@ func (s *Session) deriveCollations(ctx context.Context, q *Query, names map[int]
 	})
 	explain := "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) " + sqltext.SelectResult(q.SQL, nulls, s.backend.wire.Backslashes())
 	var plans [1]struct{ Plan struct{ Output []string } }
-	err := s.Run(ctx, explain, q.Args, func(text string) error { return s.backend.conn.QueryRow(ctx, text, q.Args...).Scan(&plans) })
+	err := s.Run(ctx, nil, explain, q.Args, func(sender Sender, text string) error {
+		return sender.QueryRow(ctx, pipeline.NoLoadBalance+text, q.Args...).Scan(&plans)
+	})
 	if err != nil {
 		return err
 	}

@@ -136,3 +136,30 @@ func (r *registry) noteSeen(t *table, exists bool, xid string) (committed bool) 
 	}
 	return false
 }
+
+// refreshAltered follows statements of the user's that may have dropped, reshaped or resized the tables.
+func (r *registry) refreshAltered(ctx context.Context, tables []*table) {
+	for _, t := range tables {
+		t.Data.doubt()
+	}
+	backendIsGone := r.backend.shared() && !r.backend.inTx()
+	if len(tables) > 0 && r.backend.status() != pipeline.Aborted && !backendIsGone {
+		r.inBackground(ctx, func(ctx context.Context) error { return r.refreshFromCatalog(ctx, tables) })
+	}
+}
+
+// tablesOnServer returns the names of our tables. The pool knows one whose owner has
+// replaced its comment, and the comment marks one that the pool has lost track of.
+func (r *registry) tablesOnServer(ctx context.Context) (names []string, err error) {
+	if err := r.refreshAll(ctx); err != nil {
+		return nil, err
+	}
+	for _, t := range r.pool.Tables() {
+		if t.Data.exists() {
+			names = append(names, t.Name())
+		}
+	}
+	var name string
+	err = r.query(ctx, pipeline.Statement{SQL: markedTablesSQL, Scan: []any{&name, nil}, Row: func() { names = append(names, name) }})
+	return names, err
+}

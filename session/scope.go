@@ -34,11 +34,15 @@ func (s *Session) Scope(exposed bool) *Scope { return &Scope{session: s, exposed
 // OwnsTx reports whether the scope began the transaction that it runs in.
 func (sc *Scope) OwnsTx() bool { return sc.ownsTx }
 
-// Begin sends a BEGIN with any options. The scope ends that transaction as it closes.
+// Begin sends sql, a BEGIN with any options, unless a transaction is open. The scope ends
+// the transaction that it began as it closes.
 func (sc *Scope) Begin(ctx context.Context, sql string) error {
 	s := sc.session
-	_, err := s.Exec(ctx, sql)
-	sc.ownsTx = s.backend.inTx()
+	err := s.enter(ctx)
+	if err == nil && !s.backend.inTx() {
+		_, err = s.Exec(ctx, nil, sql)
+		sc.ownsTx = s.backend.inTx()
+	}
 	if sc.exposed {
 		s.tx.markUnwatched()
 	}
@@ -218,7 +222,7 @@ func (s *Session) rollBack(ctx context.Context) {
 // sendEnd sends COMMIT or ROLLBACK, and empties what it can in the same round trip.
 // A failure of the emptying is not an error: it is tried again on its own.
 func (s *Session) sendEnd(ctx context.Context, sql string, verb sqltext.Verb) error {
-	st := Statement{statusBefore: s.backend.status(), count: 1, parts: []sqltext.Statement{{Verb: verb}}}
+	st := Statement{ctx: ctx, session: s, script: script{statusBefore: s.backend.status(), count: 1, parts: []sqltext.Statement{{Verb: verb}}}}
 	ended := false
 	end := pipeline.Statement{SQL: sql, Done: func([]pgconn.FieldDescription, pgconn.CommandTag) { ended = true }}
 	batch := pipeline.Batch{Control: []pipeline.Statement{end}, EndsTx: true}
@@ -234,5 +238,5 @@ func (s *Session) sendEnd(ctx context.Context, sql string, verb sqltext.Verb) er
 	if ended {
 		err = nil
 	}
-	return s.Finish(ctx, &st, err)
+	return st.Finish(err)
 }

@@ -64,9 +64,16 @@ func For(conn *pgx.Conn) *Session {
 // Conn returns the current connection, which a restart replaces.
 func (s *Session) Conn() *pgx.Conn { return s.backend.conn }
 
-// MarkUnwatched notes that statements may go around the session until the open transaction
-// ends. Each use of a lease then first asks the server whether its load still stands.
-func (s *Session) MarkUnwatched() { s.tx.markUnwatched() }
+// MarkUnwatched notes that the user has the pgx connection, and can send statements around the
+// session, until the connection is given back or restarted. Each use of a lease in the transaction
+// that took it then first asks the server whether its load still stands.
+func (s *Session) MarkUnwatched() {
+	s.backend.userHasConn = true
+	s.tx.markUnwatched()
+	if s.restarts.dial != nil && !s.backend.closed() {
+		s.restarts.settings.NoteRawAccess()
+	}
+}
 
 // Do calls work, which may send statements of the connection layer's own, but none that
 // control a transaction. Maintenance that is due runs first, and no restart interrupts it.
@@ -145,6 +152,7 @@ func (s *Session) GiveBack(ctx context.Context) {
 		l.Abandon()
 		s.registry.release(l)
 	}
+	s.backend.userHasConn = false
 	if s.backend.closed() || s.backend.wire.Busy() {
 		return // a pool destroys such a connection
 	}

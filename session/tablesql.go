@@ -155,7 +155,7 @@ func deleteAll(t *table) pipeline.Statement {
 	if t.Data.sql.delete == "" {
 		t.Data.sql.delete = "DELETE FROM ONLY " + qualified(t.Name()) + " WHERE true"
 	}
-	return pipeline.Statement{SQL: t.Data.sql.delete, Prepare: true}
+	return pipeline.Statement{SQL: t.Data.sql.delete, Prepare: !willBeDropped(t)}
 }
 
 const nameIsFree pipeline.Assertion = "pgtemp: the name belongs to another relation"

@@ -18,10 +18,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 )
 
 // ErrRefused is matched by every error that names something that cannot move. The text
@@ -37,17 +37,11 @@ func refuseHeld(held []string) error {
 }
 
 // sqlState returns the code of the server's error, or "" for any other error.
-func sqlState(err error) string {
-	var pgErr *pgconn.PgError
-	if errors.As(err, &pgErr) {
-		return pgErr.Code
-	}
-	return ""
-}
+func sqlState(err error) string { return pipeline.ServerError(err).Code }
 
 // forEachRow runs a query that stays out of pgx's caches. It scans each row into dest and calls fn.
 func forEachRow(ctx context.Context, conn *pgx.Conn, sql string, args, dest []any, fn func()) error {
-	rows, err := conn.Query(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...)
+	rows, err := conn.Query(ctx, pipeline.For(conn).OnPrimary(sql), append([]any{pgx.QueryExecModeExec}, args...)...)
 	if err != nil {
 		return err
 	}
@@ -81,9 +75,6 @@ const portableSQL = `SELECT count(set_config(name, value, true)) FROM (VALUES
   ('array_nulls', 'on'), ('xmloption', 'content'), ('standard_conforming_strings', 'on')
 ) wanted(name, value) WHERE current_setting(name, true) IS NOT NULL`
 
-// rollbackTimeout limits a ROLLBACK that must be sent whatever became of the caller's context.
-const rollbackTimeout = 10 * time.Second
-
 // inTransaction calls fn in a transaction that begins with portableSQL and then setup, and
 // rolls back unless fn commits. pgx's own Begin would close the connection when ctx ends.
 func inTransaction(ctx context.Context, conn *pgx.Conn, begin, setup string, fn func() error) error {
@@ -94,7 +85,7 @@ func inTransaction(ctx context.Context, conn *pgx.Conn, begin, setup string, fn 
 	if conn.IsClosed() || conn.PgConn().TxStatus() == 'I' {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
+	ctx, cancel := pipeline.Detach(ctx)
 	defer cancel()
 	return errors.Join(err, run(ctx, conn, "ROLLBACK"))
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 )
 
 // snapshot is a backend's settings at one moment.
@@ -85,11 +87,19 @@ func (a assignments) apply(ctx context.Context, conn *pgx.Conn) error {
 		return strings.Compare(x, y)
 	})
 	for _, name := range order {
-		if _, err := conn.Exec(ctx, assignSQL, pgx.QueryExecModeExec, name, a[name]); err != nil {
+		if err := assign(ctx, conn, name, a[name]); err != nil {
 			return &assignError{name, err}
 		}
 	}
 	return nil
+}
+
+func assign(ctx context.Context, conn *pgx.Conn, name string, value *string) error {
+	if !pipeline.For(conn).Direct() {
+		return setOnEveryNode(ctx, conn, name, value)
+	}
+	_, err := conn.Exec(ctx, assignSQL, pgx.QueryExecModeExec, name, value)
+	return err
 }
 
 // rank orders the assignments. The other values are written in the client's encoding, and

@@ -31,6 +31,7 @@ type Conn struct {
 	mode     pgx.QueryExecMode
 	prepared preparedCache
 	copying  bool
+	direct   bool
 }
 
 const customDataKey = "github.com/gopgtemp/go-pgtemp/pipeline"

@@ -30,7 +30,7 @@ func (c *Conn) StartCopy(ctx context.Context, all []Statement, header []byte) *C
 	result := make(chan error, 1)
 	c.copying = true
 	go func() {
-		_, err := c.conn.PgConn().CopyFrom(traced, io.MultiReader(bytes.NewReader(header), r), script(all))
+		err := c.sendCopy(traced, all, io.MultiReader(bytes.NewReader(header), r))
 		r.Close()
 		result <- err
 	}()
@@ -52,6 +52,20 @@ func (c *Conn) StartCopy(ctx context.Context, all []Statement, header []byte) *C
 		c.rollBackFailed(ctx, before, false)
 		return copyError(err, cause)
 	}}
+}
+
+// sendCopy sends the statements and the data. Pgpool-II sends a query of several statements
+// to the primary alone. So through a proxy a leading BEGIN goes on its own, or a later
+// SAVEPOINT would fail on the standby and end the session.
+func (c *Conn) sendCopy(ctx context.Context, all []Statement, data io.Reader) error {
+	if all[0].SQL == "BEGIN" && !c.direct {
+		if err := c.conn.PgConn().Exec(ctx, "BEGIN").Close(); err != nil {
+			return err
+		}
+		all = all[1:]
+	}
+	_, err := c.conn.PgConn().CopyFrom(ctx, data, script(all))
+	return err
 }
 
 // copyError chooses between the server's error and the reason for giving up.

@@ -34,6 +34,9 @@ func (c *Conn) sendOnce(ctx context.Context, b *Batch) error {
 	before := c.Status()
 	inUsersTx := before != Idle && !b.EndsTx
 	all, beforeBody := b.flatten(inUsersTx)
+	for i := range all {
+		all[i].SQL = c.OnPrimary(all[i].SQL)
+	}
 
 	traced := c.traceStart(ctx, all)
 	p := c.conn.PgConn().StartPipeline(traced)
