@@ -3,6 +3,7 @@ package pgtemp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -11,14 +12,14 @@ import (
 
 // SendBatch is pgx's SendBatch. If any statement names a lease that has ended, none is sent.
 func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	br := &batchResults{conn: c}
+	br := &batchResults{conn: c, unread: b.Len()}
 	if err := br.open(ctx, c); err != nil {
 		return pgx.FailedBatchResults(b, err)
 	}
-	// The caller's batch keeps its stamps, so that sending it again is checked again.
+	// The caller's batch keeps its text, so that sending it again is checked again.
 	sent := b
 	for i, query := range b.QueuedQueries {
-		text, err := c.s.Add(ctx, &br.st, query.SQL, query.Arguments)
+		text, err := br.add(query.SQL, query.Arguments)
 		if err != nil {
 			return pgx.FailedBatchResults(b, err)
 		}
@@ -32,7 +33,7 @@ func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 		}
 		sent.QueuedQueries[i] = &pgx.QueuedQuery{SQL: text, Arguments: query.Arguments, Fn: query.Fn}
 	}
-	br.BatchResults = c.s.Conn().SendBatch(ctx, sent)
+	br.BatchResults = c.sender().SendBatch(ctx, sent)
 	return br
 }
 
@@ -40,68 +41,88 @@ type batchResults struct {
 	pgx.BatchResults
 	call
 	conn   *Conn
-	tx     pgx.Tx
+	tx     *tx // the one that the batch began, once asked for
+	unread int // negative once the caller has read past the end
 	closed bool
 }
 
-// item passes on the errors of one statement in a batch.
-type item struct{ batch *batchResults }
-
-func (i item) finish(err error) error {
-	switch br := i.batch; {
-	case err == nil:
-		return nil
-	case br.done || !br.s.Conn().PgConn().IsBusy():
-		// pgx has ended the batch. The connection may be used before a deferred Close.
-		return cmp.Or(br.finish(err), err)
-	default:
-		return br.s.Observe(br.ctx, &br.st, err)
-	}
-}
-
-func (i item) resume() error { return i.batch.resume() }
-
 func (br *batchResults) Exec() (pgconn.CommandTag, error) {
+	br.unread--
 	tag, err := br.BatchResults.Exec()
-	return tag, item{br}.finish(err)
+	return tag, batchItem{br}.finish(err)
 }
 
 func (br *batchResults) Query() (pgx.Rows, error) {
+	br.unread--
 	inner, err := br.BatchResults.Query()
-	r := &rows{Rows: inner, ender: item{br}}
+	r := &rows{Rows: inner, owner: batchItem{br}}
 	if err != nil {
 		r.Close()
 	}
 	return r, r.err
 }
 
-func (br *batchResults) QueryRow() pgx.Row { return batchRow{br.BatchResults.QueryRow(), item{br}} }
-
-type batchRow struct {
-	inner pgx.Row
-	item  item
+func (br *batchResults) QueryRow() pgx.Row {
+	br.unread--
+	return batchRow{br.BatchResults.QueryRow(), batchItem{br}}
 }
-
-func (r batchRow) Scan(dest ...any) error { return r.item.finish(r.inner.Scan(dest...)) }
 
 func (br *batchResults) Close() error {
 	_ = br.resume() // the rest must be read in any case
-	first := !br.closed
-	br.closed = true
-	err := br.finish(br.BatchResults.Close())
-	if began, ok := br.Tx().(*tx); ok && first && br.s.Conn().PgConn().TxStatus() == 'I' {
-		began.closed = true // or its statements would each commit on their own
+	closeErr := br.BatchResults.Close()
+	err := cmp.Or(br.finish(closeErr), closeErr)
+	if !br.closed && br.Tx() != nil && br.conn.idle() {
+		br.tx.closed = true // or its statements would each commit on their own
 	}
+	br.closed = true
 	return err
 }
 
 // Tx wraps the transaction of a batch that began one.
 func (br *batchResults) Tx() pgx.Tx {
-	if inner := br.BatchResults.Tx(); inner != nil && br.tx == nil {
-		br.tx = newTx(br.conn, inner, func(ctx context.Context) error {
+	inner := br.BatchResults.Tx()
+	if inner == nil {
+		return nil
+	}
+	if br.tx == nil {
+		br.tx = br.conn.begunTx(func(ctx context.Context) error {
 			// Only pgx's transaction knows the batch's CommitQuery.
-			return br.s.Run(ctx, "COMMIT", nil, func(string) error { return inner.Commit(ctx) })
+			return br.conn.run(ctx, "commit", nil, func(string) error { return inner.Commit(ctx) })
 		})
 	}
 	return br.tx
 }
+
+// batchItem passes on the error of one statement in a batch.
+type batchItem struct{ batch *batchResults }
+
+func (i batchItem) resume() error { return i.batch.resume() }
+
+func (i batchItem) finish(err error) error {
+	if err == nil {
+		return nil
+	}
+	br := i.batch
+	if !br.done && br.conn.pgConn().IsBusy() {
+		return br.observe(err)
+	}
+	// pgx has ended the batch. The connection may be used before a deferred Close.
+	outcome := err
+	if !br.done && i.onlyReadPastEnd(err) {
+		outcome = nil
+	}
+	return cmp.Or(br.finish(outcome), err)
+}
+
+// onlyReadPastEnd reports whether err says no more than that there is no further result.
+func (i batchItem) onlyReadPastEnd(err error) bool {
+	var serverErr *pgconn.PgError
+	return i.batch.unread < 0 && !errors.As(err, &serverErr) && !i.batch.conn.IsClosed()
+}
+
+type batchRow struct {
+	inner pgx.Row
+	item  batchItem
+}
+
+func (r batchRow) Scan(dest ...any) error { return r.item.finish(r.inner.Scan(dest...)) }

@@ -1,7 +1,6 @@
 package pgtemp
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -18,10 +17,27 @@ import (
 type Conn struct {
 	s        *session.Session
 	borrowed *pgxpool.Conn // nil unless from Acquire
+	// via, if set, is a transaction of another package whose methods send the statements.
+	via pgx.Tx
 	// gone is set once the connection may be someone else's.
-	gone       bool
-	savepoints int
+	gone bool
 }
+
+// wrapper is a *Conn or a type that embeds one.
+type wrapper interface {
+	DB
+	wrapped() *Conn
+}
+
+func (c *Conn) wrapped() *Conn { return c }
+
+// txIdle is the status that the server reports outside a transaction.
+const txIdle = 'I'
+
+// pgConn is PgConn for our own use, which does not count as going around the wrapper.
+func (c *Conn) pgConn() *pgconn.PgConn { return c.s.Conn().PgConn() }
+
+func (c *Conn) idle() bool { return c.pgConn().TxStatus() == txIdle }
 
 // Connect opens a connection, from any string that pgx accepts. Unlike a plain pgx
 // connection, it survives the end of a statement's context, and it can [Conn.Restart].
@@ -45,11 +61,16 @@ func ConnectConfig(ctx context.Context, config *pgx.ConnConfig, opts ...ConnOpti
 // Wrap returns a Conn for an open connection, and sends nothing. All wrappers of one
 // connection share its tables and options. For a connection from a pool, use Acquire.
 func Wrap(conn *pgx.Conn, opts ...ConnOption) *Conn {
+	return &Conn{s: sessionWith(conn, opts)}
+}
+
+// sessionWith returns the connection's session, with the options applied.
+func sessionWith(conn *pgx.Conn, opts []ConnOption) *session.Session {
 	s := session.For(conn)
 	if len(opts) > 0 {
 		s.Configure(configured(s.Config(), opts))
 	}
-	return &Conn{s: s}
+	return s
 }
 
 // Acquire borrows a connection from a pool, for leases that span transactions. Close
@@ -75,12 +96,13 @@ func (c *Conn) Close(ctx context.Context) error {
 	}
 	defer c.borrowed.Release()
 	c.s.GiveBack(ctx)
+	stateOf(c.s).endBorrowing()
 	return nil
 }
 
 func (c *Conn) check() error {
 	if c.gone {
-		return pgconn.ErrConnClosed
+		return connClosedError{}
 	}
 	return nil
 }
@@ -99,88 +121,6 @@ func (c *Conn) Restart(ctx context.Context) error {
 	return c.s.Restart(ctx)
 }
 
-// Begin starts a transaction. Leases may be taken on the result, and its Begin makes a savepoint.
-func (c *Conn) Begin(ctx context.Context) (pgx.Tx, error) { return c.BeginTx(ctx, pgx.TxOptions{}) }
-
-// BeginTx is Begin with options.
-func (c *Conn) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error) {
-	if err := c.check(); err != nil {
-		return nil, err
-	}
-	var begin pgx.Batch
-	begin.BeginTx(options) // pgx renders the options
-	if _, err := c.s.Exec(ctx, begin.QueuedQueries[0].SQL); err != nil {
-		return nil, err
-	}
-	inner, err := c.s.AnyTx(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return newTx(c, inner, func(ctx context.Context) error {
-		tag, err := c.s.Exec(ctx, cmp.Or(options.CommitQuery, "commit"))
-		if err == nil && tag.String() == "ROLLBACK" {
-			return pgx.ErrTxCommitRollback
-		}
-		return err
-	}), nil
-}
-
-// Exec is pgx's Exec.
-func (c *Conn) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	if err := c.check(); err != nil {
-		return pgconn.CommandTag{}, err
-	}
-	return c.s.Exec(ctx, sql, args...)
-}
-
-// CopyFrom is pgx's CopyFrom. To copy into a lease, pass its [Table.Identifier].
-func (c *Conn) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	if err := c.check(); err != nil {
-		return 0, err
-	}
-	return c.s.CopyFrom(ctx, table, columns, rows)
-}
-
-// Prepare is pgx's Prepare. A statement that names a lease ends with it, and its name
-// may then be prepared again. Preparing it under a name retires the lease's table.
-func (c *Conn) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	if err := c.check(); err != nil {
-		return nil, err
-	}
-	return c.s.Prepare(ctx, name, sql)
-}
-
-// Deallocate is pgx's Deallocate.
-func (c *Conn) Deallocate(ctx context.Context, name string) error {
-	if err := c.check(); err != nil {
-		return err
-	}
-	return c.s.Deallocate(ctx, name)
-}
-
-// DeallocateAll is pgx's DeallocateAll.
-func (c *Conn) DeallocateAll(ctx context.Context) error {
-	if err := c.check(); err != nil {
-		return err
-	}
-	return c.s.DeallocateAll(ctx)
-}
-
-// Ping is pgx's Ping.
-func (c *Conn) Ping(ctx context.Context) error {
-	_, err := c.Exec(ctx, "-- ping")
-	return err
-}
-
-// WaitForNotification is pgx's WaitForNotification. Prefer it to the one on [Conn.Conn],
-// which after Connect returns 5 seconds later than its context ends.
-func (c *Conn) WaitForNotification(ctx context.Context) (*pgconn.Notification, error) {
-	if err := c.check(); err != nil {
-		return nil, err
-	}
-	return c.s.WaitForNotification(ctx)
-}
-
 // IsClosed reports whether the connection was closed or has died.
 func (c *Conn) IsClosed() bool { return c.gone || c.s.Conn().IsClosed() }
 
@@ -196,6 +136,12 @@ func (c *Conn) Conn() *pgx.Conn {
 	}
 	return c.s.Conn()
 }
+
+// PgConn returns the low-level connection underneath. It counts as a call of [Conn.Conn].
+func (c *Conn) PgConn() *pgconn.PgConn { return c.Conn().PgConn() }
+
+// Config returns a copy of the config that the connection was made with.
+func (c *Conn) Config() *pgx.ConnConfig { return c.s.Conn().Config() }
 
 // Stats returns the connection's figures. It is safe to call from any goroutine.
 func (c *Conn) Stats() Stats { return c.s.Stats() }

@@ -63,7 +63,10 @@ func HookRestores(settings ...string) ConnOption {
 // quarter of the time to that statement's deadline. If it is refused or fails, the
 // connection goes on and tries again after 30 seconds.
 func RestartAfter(age time.Duration, leases int) ConnOption {
-	return func(c *session.Config) { c.RestartAge, c.RestartLeases = age, leases }
+	return func(c *session.Config) {
+		c.RestartAge = age
+		c.RestartLeases = leases
+	}
 }
 
 // Logger logs each [Event]: leaks, old leases and failed housekeeping as warnings;

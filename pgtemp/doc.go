@@ -8,13 +8,15 @@
 // # One call
 //
 // Most jobs need no set-up. These helpers take any [DB]: a *pgxpool.Pool, a
-// *pgxpool.Conn, a *pgx.Conn, a pgx.Tx or a [*Conn].
+// *pgxpool.Conn, a *pgx.Conn, a pgx.Tx, a [*Conn], or a type of your own whose Begin
+// leads to one.
 //
 //   - [Query] runs one statement against a slice, as if it were a table.
 //   - [Upsert] and [UpsertSeq] write rows to a table.
 //   - [With] gives a callback a table that holds a slice, and a transaction.
+//   - [BeginTxFunc] gives a callback a transaction in which it can take any lease.
 //
-// Package pgtempsql has the same helpers for database/sql and the ORMs on top of it.
+// Package pgtempsql has Query, Upsert and With for database/sql and the ORMs on top of it.
 //
 // # Leases
 //

@@ -41,6 +41,6 @@ const (
 	CauseRestart  = session.CauseRestart  // Restart found the old backend dead
 	CauseDead     = session.CauseDead     // the connection failed
 	CauseClosed   = session.CauseClosed   // the connection was closed
-	CauseTxEnd    = session.CauseTxEnd    // its transaction ended behind a pooler, or inside With
+	CauseTxEnd    = session.CauseTxEnd    // its transaction ended behind a pooler, or inside a callback
 	CauseRefill   = session.CauseRefill   // its Refill failed
 )

@@ -66,8 +66,11 @@ func NewGroup(opts ...ConnOption) *Group { return &Group{opts: opts} }
 func (g *Group) Configure(config *pgxpool.Config) {
 	next := config.AfterConnect
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		if err := g.AfterConnect(ctx, conn); err != nil || next == nil {
+		if err := g.AfterConnect(ctx, conn); err != nil {
 			return err
+		}
+		if next == nil {
+			return nil
 		}
 		return next(ctx, conn)
 	}
@@ -75,8 +78,9 @@ func (g *Group) Configure(config *pgxpool.Config) {
 
 // AfterConnect adds a connection to the group. It has the form that stdlib.OptionAfterConnect takes.
 func (g *Group) AfterConnect(ctx context.Context, conn *pgx.Conn) error {
-	s := Wrap(conn, g.opts...).s
-	if config := s.Config(); config.AfterConnect != nil || config.RestartAge > 0 || config.RestartLeases > 0 {
+	s := sessionWith(conn, g.opts)
+	config := s.Config()
+	if config.AfterConnect != nil || config.RestartAge > 0 || config.RestartLeases > 0 {
 		return errors.New("pgtemp: AfterConnect and RestartAfter are for Connect; a pool has its own AfterConnect and MaxConnLifetime")
 	}
 	if err := s.Ready(ctx); err != nil {
@@ -89,12 +93,14 @@ func (g *Group) AfterConnect(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
+// prune moves the figures of closed connections into past.
 func (g *Group) prune() {
 	g.members = slices.DeleteFunc(g.members, func(m member) bool {
 		select {
 		case <-m.closed:
 			last := m.s.Stats()
-			last.Live, last.Idle = 0, 0
+			last.Live = 0
+			last.Idle = 0
 			g.past = session.Sum(g.past, last)
 			return true
 		default:

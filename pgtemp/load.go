@@ -19,7 +19,7 @@ import (
 type Column = session.Column
 
 // Load leases a table that holds exactly the given rows. db is a *Conn, or a pgx.Tx from
-// its Begin or from With.
+// its Begin, from With or from BeginTxFunc.
 //
 // A lease taken in a transaction is lost if that rolls back, and outlives it if it
 // commits. A load that the server refuses aborts the transaction, as any statement does.
@@ -42,7 +42,14 @@ func LoadFrom(ctx context.Context, db DB, columns []Column, rows pgx.CopyFromSou
 // rows never leave the server. The query may name other leases, and may be an INSERT,
 // UPDATE or DELETE with RETURNING, or have those in its WITH clause. The columns keep
 // the result's collations. To change a type, cast in the query.
+//
+// It refuses a type that embeds a *Conn, because the query would skip that type's methods.
 func LoadQuery(ctx context.Context, db DB, sql string, args []any, opts ...Option) (*Table, error) {
+	_, hasConn := db.(wrapper)
+	if hasConn && !isConn(db) {
+		return nil, fmt.Errorf("pgtemp: LoadQuery would run its query around the methods of a %T; "+
+			"call it inside BeginTxFunc, or pass the embedded *pgtemp.Conn", db)
+	}
 	return load(ctx, db, newRequest(rowenc.Source{}, caller(db), opts),
 		func(s *session.Session, ctx context.Context, req *session.Request) (*session.Lease, error) {
 			return s.LeaseQuery(ctx, req, sql, args)
@@ -76,32 +83,61 @@ func newRequest(rows rowenc.Source, owner pool.Owner, opts []Option) *request {
 type leaseFunc func(*session.Session, context.Context, *session.Request) (*session.Lease, error)
 
 func load(ctx context.Context, db DB, req *request, lease leaseFunc) (*Table, error) {
-	_, isConn := db.(wrapper)
-	own, isTx := db.(*tx)
-	if !isConn && !isTx {
-		return nil, fmt.Errorf("pgtemp: cannot watch over a lease on a %T; use With, or a *pgtemp.Conn: "+
-			"from Acquire for a pool, and from Connect or Wrap otherwise", db)
-	}
-	h, err := open(ctx, db)
+	s, sc, err := leaseTarget(db)
 	if err != nil {
 		return nil, err
 	}
-	t := Table{s: h.s}
-	if isTx && own.within != nil {
-		t.via, req.Scope = own.within.handle, own.within.scope
+	t := &Table{s: s}
+	if sc != nil {
+		t.handle = sc.handle
+		req.Scope = sc.leases
 	}
-	if s, via, refill := t.s, t.via, req.refill; refill != nil {
-		req.Refill = func(ctx context.Context, l *session.Lease) error {
-			return refill(ctx, &Table{s: s, lease: l, via: via})
-		}
+	if req.refill != nil {
+		req.Refill = bindRefill(req.refill, s, t.handle)
 	}
-	if t.lease, err = lease(t.s, ctx, &req.Request); err != nil {
-		return nil, err
+	t.lease, err = lease(s, ctx, &req.Request)
+	if err != nil {
+		return nil, markTimeout(ctx, err)
 	}
-	if req.Scope == nil {
-		t.cleanup = runtime.AddCleanup(&t, abandoned.report, abandoned{t.s, t.lease})
+	if sc == nil {
+		t.cleanup = runtime.AddCleanup(t, abandoned.report, abandoned{s, t.lease})
 	}
-	return &t, nil
+	return t, nil
+}
+
+// bindRefill gives the refill a Table of its own, so that the caller's can be collected.
+func bindRefill(refill func(context.Context, *Table) error, s *session.Session, h *handle) func(context.Context, *session.Lease) error {
+	return func(ctx context.Context, l *session.Lease) error {
+		return refill(ctx, &Table{s: s, lease: l, handle: h})
+	}
+}
+
+// leaseTarget returns the session that a lease on db belongs to and, inside a callback,
+// the scope that ends it.
+func leaseTarget(db DB) (*session.Session, *scope, error) {
+	switch db := db.(type) {
+	case *tx:
+		return db.conn.s, db.scope, db.check()
+	case wrapper:
+		var s *session.Session
+		err := catchNil(db, func() error {
+			c := db.wrapped()
+			if c.s == nil {
+				return noConnection(db)
+			}
+			s = c.s
+			return c.check()
+		})
+		return s, nil, err
+	default:
+		return nil, nil, fmt.Errorf("pgtemp: Load and its siblings cannot take a %T; use With or BeginTxFunc, "+
+			"or a *pgtemp.Conn: from Acquire for a pool, and from Connect or Wrap otherwise", db)
+	}
+}
+
+func isConn(db DB) bool {
+	_, ok := db.(*Conn)
+	return ok
 }
 
 // abandoned is what is left of a Table that was dropped without Release.

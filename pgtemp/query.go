@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
@@ -17,10 +18,6 @@ import (
 // USING or, for single values, after IN.
 const Input = sqltext.Input
 
-type querier interface {
-	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
-}
-
 // Query runs one statement in which Input is a relation that holds the rows. The args
 // are the statement's own, from $1, as for pgx's Query. Single values make the column
 // "value", which an alias such as k(id) renames.
@@ -28,65 +25,113 @@ type querier interface {
 // The rows travel as array parameters, in the same round trip, or through a pooled table
 // when they are too many for that to be light on memory. The result is the same. Where no
 // table is possible, as on a hot standby, they travel as arrays at any size.
+//
+// If Query has to begin a transaction, as on a type of your own, that ends when the rows
+// close, and their Err reports a failed commit.
 func Query[T any](ctx context.Context, db DB, rows []T, sql string, args ...any) (pgx.Rows, error) {
-	source := rowenc.FromSlice(rows)
-	q, ok := db.(querier)
-	if !ok {
-		err := unusable(db)
-		return failedRows(err), err
+	req := &session.Request{Rows: rowenc.FromSlice(rows)}
+	wantsTable := session.WorthTable(&req.Rows)
+	if wantsTable {
+		req.Owner = caller(db)
 	}
-	if session.WorthTable(&source) {
-		req := &session.Request{Rows: source, Owner: caller(db)}
-		if result, err := queryTable(ctx, db, q, req, sql, args); err == nil {
-			return result, nil
-		} else if !errors.Is(err, ErrUnavailable) {
-			return failedRows(err), err
-		}
-	}
-	options, input, values := session.WithInput(&source, args)
-	return q.Query(ctx, sql, slices.Concat(options, []any{input}, values)...)
+	return query(ctx, db, req, wantsTable, sql, args)
 }
 
-// queryTable runs the statement against a lease that lasts until the rows are closed.
-func queryTable(ctx context.Context, db DB, q querier, req *session.Request, sql string, args []any) (_ pgx.Rows, err error) {
+func query(ctx context.Context, db DB, req *session.Request, wantsTable bool, sql string, args []any) (pgx.Rows, error) {
+	direct := directQuerier(db)
+	if direct != nil && !wantsTable {
+		return direct.Query(ctx, sql, arrayArgs(&req.Rows, args)...)
+	}
 	h, err := open(ctx, db)
 	if err != nil {
-		return nil, err
+		return failedRows(err), err
 	}
-	if h.borrowed != nil {
-		q = &Conn{s: h.s}
+	q := &scopedQuery{ctx: ctx, scope: scope{handle: h}}
+	result, err := q.send(req, wantsTable, sql, args)
+	if err != nil {
+		return failedRows(err), err
 	}
-	end := &queryEnd{ctx, within{handle: h, scope: h.s.Scope(h.exposed)}}
-	handedOver := false
+	return result, nil
+}
+
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// directQuerier returns db if a statement with arrays needs nothing but db's own Query.
+func directQuerier(db DB) querier {
+	switch db := db.(type) {
+	case *tx:
+		return db
+	case *Conn:
+		if db != nil && db.s != nil {
+			return db
+		}
+	case *pgx.Conn:
+		if pgConnOf(db) != nil {
+			return db
+		}
+	case *pgxpool.Pool:
+		if db != nil {
+			return db
+		}
+	}
+	return nil
+}
+
+// arrayArgs returns the arguments with which pgx binds Input to the rows as arrays.
+func arrayArgs(rows *rowenc.Source, args []any) []any {
+	options, input, values := session.WithInput(rows, args)
+	return slices.Concat(options, []any{input}, values)
+}
+
+// scopedQuery is a call of Query that holds a lease or a transaction until its rows close.
+type scopedQuery struct {
+	ctx context.Context
+	scope
+}
+
+// send closes the scope if it fails or panics. Otherwise the rows do.
+func (q *scopedQuery) send(req *session.Request, wantsTable bool, sql string, args []any) (result pgx.Rows, err error) {
 	defer func() {
-		if !handedOver {
-			err = end.finish(cmp.Or(err, errInterrupted))
+		if result == nil {
+			err = q.finish(cmp.Or(err, errPanicked))
 		}
 	}()
-	lease, err := end.scope.Open(ctx, req, false)
-	if err == nil {
-		sql, err = h.s.OnTable(sql, lease)
+	q.conn = &Conn{s: q.handle.s, via: q.handle.via}
+	onTable := false
+	if wantsTable {
+		sql, onTable, err = q.loadTable(req, sql)
+		if err != nil {
+			return nil, err
+		}
 	}
+	if !onTable {
+		args = arrayArgs(&req.Rows, args)
+	}
+	inner, err := q.conn.Query(q.ctx, sql, args...)
 	if err != nil {
 		return nil, err
 	}
-	inner, err := q.Query(ctx, sql, args...)
-	if err != nil {
-		inner.Close()
-		return nil, err
+	return &rows{Rows: inner, owner: q}, nil
+}
+
+// loadTable leases a table for the rows, and returns sql with that in place of Input.
+// Where no table is possible, it returns sql as it is.
+func (q *scopedQuery) loadTable(req *session.Request, sql string) (text string, onTable bool, err error) {
+	q.start(q.handle.s)
+	lease, err := q.leases.Open(q.ctx, req, false)
+	if errors.Is(err, ErrUnavailable) {
+		_ = q.endLeases(q.ctx, err) // returns what it was given
+		return sql, false, nil
 	}
-	handedOver = true
-	return &rows{Rows: inner, ender: end}, nil
+	if err != nil {
+		return "", false, markTimeout(q.ctx, err)
+	}
+	text, err = q.handle.s.OnTable(sql, lease)
+	return text, true, err
 }
 
-type queryEnd struct {
-	ctx context.Context
-	within
-}
+func (*scopedQuery) resume() error { return nil }
 
-func (*queryEnd) resume() error { return nil }
-
-func (e *queryEnd) finish(err error) error {
-	defer e.handle.release()
-	return e.close(e.ctx, err)
-}
+func (q *scopedQuery) finish(err error) error { return q.close(q.ctx, err) }

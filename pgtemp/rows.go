@@ -7,83 +7,20 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
-
-	"github.com/gopgtemp/go-pgtemp/session"
 )
 
-// call is a statement whose outcome arrives after the method that sent it has returned.
-type call struct {
-	ctx  context.Context
-	s    *session.Session
-	st   session.Statement
-	done bool
-	err  error
-}
-
-// start returns the text to send. If it fails, so has the call.
-func (k *call) start(ctx context.Context, c *Conn, sql string, args []any) (text string, err error) {
-	if err = k.open(ctx, c); err == nil {
-		text, err = c.s.Add(ctx, &k.st, sql, args)
-	}
-	k.done, k.err = err != nil, err
-	return text, err
-}
-
-func (k *call) open(ctx context.Context, c *Conn) error {
-	k.ctx, k.s = ctx, c.s
-	if err := c.check(); err != nil {
-		return err
-	}
-	return c.s.Start(ctx, &k.st)
-}
-
-// resume comes before reading more of the results. It returns the context's error where pgx will not.
-func (k *call) resume() error {
-	if !k.done && k.ctx.Err() != nil && k.s.Resume() {
-		return k.ctx.Err()
-	}
-	return nil
-}
-
-func (k *call) finish(err error) error {
-	if !k.done {
-		k.done, k.err = true, k.s.Finish(k.ctx, &k.st, err)
-	}
-	return k.err
-}
-
-// Query is pgx's Query.
-func (c *Conn) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	r := new(queryRows)
-	r.ender = &r.call
-	text, err := r.call.start(ctx, c, sql, args)
-	if err != nil {
-		return failedRows(err), err
-	}
-	if r.Rows, err = c.s.Conn().Query(ctx, text, args...); err != nil {
-		r.Close()
-	}
-	return r, r.err
-}
-
-// queryRows keeps a query to one allocation.
-type queryRows struct {
-	rows
-	call call
-}
-
-// ender follows the reading of a result.
-type ender interface {
-	// resume returns an error if no more rows are to be given out.
+// resultOwner is told how the reading of a result goes.
+type resultOwner interface {
+	// resume comes before each read. It returns an error if no more rows are to be given out.
 	resume() error
 	// finish is called once, and returns the error for the user.
 	finish(error) error
 }
 
-// rows passes the end of a result to an ender.
+// rows tells its owner when a result ends.
 type rows struct {
 	pgx.Rows
-	ender ender
+	owner resultOwner
 	ended bool
 	err   error
 }
@@ -91,24 +28,26 @@ type rows struct {
 func (r *rows) Close() { r.close(nil) }
 
 // close takes the reason for leaving rows unread, if that was not the caller's choice.
-func (r *rows) close(cut error) {
-	if !r.ended {
-		r.ended = true
-		_ = r.ender.resume()
-		r.Rows.Close()
-		r.err = cmp.Or(r.ender.finish(r.Rows.Err()), cut)
+func (r *rows) close(reason error) {
+	if r.ended {
+		return
 	}
+	r.ended = true
+	_ = r.owner.resume() // the rest must be read in any case
+	r.Rows.Close()
+	err := r.owner.finish(r.Rows.Err())
+	r.err = cmp.Or(err, reason)
 }
 
 func (r *rows) Next() bool {
 	if r.ended {
 		return false
 	}
-	late := r.ender.resume()
+	ctxErr := r.owner.resume()
 	if !r.Rows.Next() {
 		r.Close()
-	} else if late != nil {
-		r.close(late)
+	} else if ctxErr != nil {
+		r.close(ctxErr)
 	}
 	return !r.ended
 }
@@ -141,21 +80,16 @@ func (noRows) FieldDescriptions() []pgconn.FieldDescription { return nil }
 func (noRows) TypeMap() *pgtype.Map                         { return pgtype.NewMap() }
 func (r noRows) Scan(...any) error                          { return r.Err() }
 
-// QueryRow is pgx's QueryRow.
-func (c *Conn) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	r := new(row) // small enough to inline, which keeps this off the heap
-	r.send(ctx, c, sql, args)
-	return r
-}
-
+// row is the result of QueryRow.
 type row struct {
 	call
 	inner pgx.Row
 }
 
 func (r *row) send(ctx context.Context, c *Conn, sql string, args []any) {
-	if text, err := r.start(ctx, c, sql, args); err == nil {
-		r.inner = c.s.Conn().QueryRow(ctx, text, args...)
+	text, err := r.start(ctx, c, sql, args)
+	if err == nil {
+		r.inner = c.sender().QueryRow(ctx, text, args...)
 	}
 }
 

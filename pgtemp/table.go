@@ -16,8 +16,8 @@ import (
 type Table struct {
 	s     *session.Session
 	lease *session.Lease
-	// via is the way to the connection inside With, and nil elsewhere.
-	via     *handle
+	// handle is the way to the connection inside a callback, and nil elsewhere.
+	handle  *handle
 	cleanup runtime.Cleanup
 }
 
@@ -25,7 +25,7 @@ type Table struct {
 // this lease alone: the wrapper turns it into the table's name while the lease is live,
 // and refuses it afterwards. Like any name, it means nothing inside a string literal.
 //
-// Inside With on a handle that pgtemp cannot watch, it is the table's real name.
+// Inside With or BeginTxFunc on a handle that pgtemp cannot watch, it is the table's real name.
 func (t *Table) SQL() string { return session.SQL(t.lease) }
 
 // Identifier is SQL in the form that CopyFrom takes.
@@ -56,10 +56,10 @@ func (t *Table) use(ctx context.Context, fn func(*session.Session) error) error 
 	if err := session.Ended(t.lease); err != nil {
 		return err // and the connection may be someone else's by now
 	}
-	if t.via != nil {
-		return t.via.do(ctx, fn)
+	if t.handle != nil {
+		return markTimeout(ctx, t.handle.do(ctx, fn))
 	}
-	return fn(t.s)
+	return markTimeout(ctx, fn(t.s))
 }
 
 func (t *Table) append(ctx context.Context, rows rowenc.Source) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strconv"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -12,72 +11,127 @@ import (
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
-// tx is the pgx.Tx of a Conn: a transaction, a savepoint, or what With gives its callback.
-// Each statement goes through the Conn. After Commit or Rollback, every method returns
-// pgx.ErrTxClosed.
+// tx is the pgx.Tx of a Conn: a transaction, a savepoint, or what a helper gives its
+// callback. Each statement goes through the Conn. After Commit or Rollback, every method
+// returns pgx.ErrTxClosed.
 type tx struct {
-	pgx.Tx // one of pgx's, on the backend where this began
+	pgx.Tx // closedTx, for the methods that a later pgx adds
 
-	conn   *Conn
-	parent *tx
-	// end commits or rolls back.
-	end    func(ctx context.Context, commit bool) error
+	conn    *Conn
+	backend *pgx.Conn // where it began; a restart replaces the Conn's
+	// within is the transaction that this is a savepoint of, if it is one.
+	within pgx.Tx
+	// scope is set inside a callback, and ends the leases taken here.
+	scope  *scope
+	end    endFunc
 	closed bool
-	// within is set inside With, whose scope ends the leases taken here.
-	within *within
 }
 
-// newTx returns a transaction that has begun. pgx's own would close the connection,
-// and lose every table, if a context ended just before BEGIN, COMMIT or ROLLBACK.
-func newTx(c *Conn, inner pgx.Tx, sendCommit func(context.Context) error) *tx {
-	return &tx{Tx: inner, conn: c, end: func(ctx context.Context, commit bool) error {
-		var err error
-		if commit {
-			if err = ctx.Err(); err == nil {
-				err = sendCommit(ctx)
-			}
-			if err == nil || c.s.Conn().PgConn().TxStatus() == 'I' {
-				return err
-			}
-		}
-		ctx, cancel := session.Detach(ctx)
-		defer cancel()
-		if _, rollbackErr := c.s.Exec(ctx, "ROLLBACK"); rollbackErr != nil {
-			return cmp.Or(err, rollbackErr, c.s.Disconnect(ctx)) // as pgx does: its state is unknown
+// endFunc commits or rolls back.
+type endFunc func(ctx context.Context, commit bool) error
+
+// closedTx is a transaction of pgx's whose methods all fail.
+var closedTx = pgx.FailedBatchResults(beginBatch(pgx.TxOptions{}), pgx.ErrTxClosed).Tx()
+
+func newTx(c *Conn, end endFunc) *tx {
+	return &tx{Tx: closedTx, conn: c, backend: c.s.Conn(), end: end}
+}
+
+func beginBatch(options pgx.TxOptions) *pgx.Batch {
+	batch := new(pgx.Batch)
+	batch.BeginTx(options)
+	return batch
+}
+
+// beginSQL returns the statement that pgx would send for the options.
+func beginSQL(options pgx.TxOptions) string { return beginBatch(options).QueuedQueries[0].SQL }
+
+// Begin starts a transaction. Leases may be taken on the result, and its Begin makes a savepoint.
+func (c *Conn) Begin(ctx context.Context) (pgx.Tx, error) { return c.BeginTx(ctx, pgx.TxOptions{}) }
+
+// BeginTx is Begin with options.
+func (c *Conn) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error) {
+	if _, err := c.Exec(ctx, beginSQL(options)); err != nil {
+		return nil, err
+	}
+	return c.begunTx(func(ctx context.Context) error {
+		tag, err := c.Exec(ctx, cmp.Or(options.CommitQuery, "commit"))
+		if err == nil && tag.String() == "ROLLBACK" {
+			return pgx.ErrTxCommitRollback
 		}
 		return err
-	}}
+	}), nil
+}
+
+// begunTx returns the transaction that has just begun. pgx's own would close the connection,
+// and lose every table, if a context ended just before BEGIN, COMMIT or ROLLBACK.
+func (c *Conn) begunTx(sendCommit func(context.Context) error) *tx {
+	return newTx(c, func(ctx context.Context, commit bool) error {
+		defer stateOf(c.s).closeLargeObjects()
+		if !commit {
+			return c.rollBack(ctx)
+		}
+		err := markTimeout(ctx, ctx.Err())
+		if err == nil {
+			err = sendCommit(ctx)
+		}
+		if err != nil && !c.idle() {
+			_ = c.rollBack(ctx) // the commit's error is the one to report
+		}
+		return err
+	})
+}
+
+// rollBack closes the connection if it fails, as pgx does, since the state is then unknown.
+func (c *Conn) rollBack(ctx context.Context) error {
+	ctx, cancel := session.Detach(ctx)
+	defer cancel()
+	_, err := c.Exec(ctx, "rollback")
+	if err != nil {
+		_ = c.s.Disconnect(ctx)
+	}
+	return err
 }
 
 func (t *tx) check() error {
-	for level := t; level != nil; level = level.parent {
-		if level.closed {
-			return pgx.ErrTxClosed
-		}
+	if t.closed || txEnded(t.within) {
+		return pgx.ErrTxClosed
 	}
-	if t.within != nil && t.within.handle.ended() || t.conn.gone || t.Tx.Conn() != t.conn.s.Conn() {
+	// A savepoint has just asked its transaction about the scope.
+	if t.within == nil && t.scope != nil && txEnded(t.scope.handle.tx) {
+		return pgx.ErrTxClosed
+	}
+	if t.conn.gone || t.backend != t.conn.s.Conn() {
 		return pgx.ErrTxClosed
 	}
 	return nil
 }
 
 func (t *tx) Begin(ctx context.Context) (pgx.Tx, error) {
-	t.conn.savepoints++
-	name := "pgtemp_" + strconv.Itoa(t.conn.savepoints)
-	if _, err := t.Exec(ctx, "SAVEPOINT "+name); err != nil {
+	if err := t.check(); err != nil {
 		return nil, err
 	}
-	return &tx{Tx: t.Tx, conn: t.conn, parent: t, within: t.within, end: func(ctx context.Context, commit bool) error {
-		sql := "RELEASE " + name
-		if !commit {
-			var cancel context.CancelFunc
-			ctx, cancel = session.Detach(ctx)
-			defer cancel()
-			sql = "ROLLBACK TO " + name + "; " + sql
-		}
-		_, err := t.conn.Exec(ctx, sql)
+	name := stateOf(t.conn.s).newSavepoint()
+	if _, err := t.conn.Exec(ctx, "SAVEPOINT "+name); err != nil {
+		return nil, err
+	}
+	savepoint := newTx(t.conn, func(ctx context.Context, commit bool) error {
+		return t.conn.endSavepoint(ctx, name, commit)
+	})
+	savepoint.within = t
+	savepoint.scope = t.scope
+	return savepoint, nil
+}
+
+func (c *Conn) endSavepoint(ctx context.Context, name string, commit bool) error {
+	if commit {
+		_, err := c.Exec(ctx, "RELEASE "+name)
 		return err
-	}}, nil
+	}
+	ctx, cancel := session.Detach(ctx)
+	defer cancel()
+	_, err := c.Exec(ctx, "ROLLBACK TO "+name+"; RELEASE "+name)
+	return err
 }
 
 func (t *tx) Commit(ctx context.Context) error   { return t.close(ctx, true) }
@@ -89,7 +143,7 @@ func (t *tx) close(ctx context.Context, commit bool) error {
 	}
 	err := t.end(ctx, commit)
 	// A savepoint that could not be released can still be rolled back.
-	t.closed = err == nil || !commit || t.parent == nil
+	t.closed = err == nil || !commit || t.within == nil
 	return err
 }
 
@@ -115,12 +169,12 @@ func (t *tx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 }
 
 func (t *tx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	err := t.check()
-	if err == nil && pgx.FailedBatchResults(b, nil).Tx() != nil {
-		err = errors.New("pgtemp: Batch.BeginTx cannot be used within a transaction")
-	}
-	if err != nil {
+	if err := t.check(); err != nil {
 		return pgx.FailedBatchResults(b, err)
+	}
+	beginsTx := pgx.FailedBatchResults(b, nil).Tx() != nil // a Batch has no other way to tell
+	if beginsTx {
+		return pgx.FailedBatchResults(b, errors.New("pgtemp: Batch.BeginTx cannot be used within a transaction"))
 	}
 	return t.conn.SendBatch(ctx, b)
 }
@@ -140,17 +194,19 @@ func (t *tx) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDe
 }
 
 func (t *tx) LargeObjects() pgx.LargeObjects {
-	if t.check() != nil {
-		var b pgx.Batch
-		b.BeginTx(pgx.TxOptions{})
-		return pgx.FailedBatchResults(&b, pgx.ErrTxClosed).Tx().LargeObjects() // of a closed transaction
+	switch {
+	case t.check() != nil:
+		return closedTx.LargeObjects()
+	case t.conn.via != nil:
+		return t.conn.via.LargeObjects()
+	default:
+		return stateOf(t.conn.s).largeObjects()
 	}
-	return t.Tx.LargeObjects()
 }
 
 func (t *tx) Conn() *pgx.Conn {
 	if t.check() != nil {
-		return t.Tx.Conn()
+		return t.backend
 	}
 	return t.conn.Conn()
 }

@@ -31,21 +31,20 @@ func UpsertSeq[T any](ctx context.Context, db DB, table string, rows iter.Seq2[T
 	return upsert(ctx, db, table, rowenc.FromSeq(rows), caller(db), opts)
 }
 
-func upsert(ctx context.Context, db DB, table string, rows rowenc.Source, owner pool.Owner, opts []UpsertOption) (result UpsertResult, err error) {
+func upsert(ctx context.Context, db DB, table string, rows rowenc.Source, owner pool.Owner, opts []UpsertOption) (UpsertResult, error) {
 	spec := &session.UpsertSpec{Table: []string{table}}
 	for _, opt := range opts {
 		opt(spec)
 	}
-	h, err := open(ctx, db)
-	if err != nil {
-		return result, err
-	}
-	defer h.release()
-	err = h.do(ctx, func(s *session.Session) (err error) {
-		result, err = s.Upsert(ctx, spec, &rows, owner, h.exposed)
+	var result UpsertResult
+	err := withSession(ctx, db, func(s *session.Session, exposed bool) (err error) {
+		result, err = s.Upsert(ctx, spec, &rows, owner, exposed)
 		return err
 	})
-	return result, err
+	if err != nil {
+		return UpsertResult{}, err
+	}
+	return result, nil
 }
 
 // UpsertOption adjusts an upsert.
