@@ -1,6 +1,7 @@
 package pgtempsql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -13,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gopgtemp/go-pgtemp/internal/lend"
+	"github.com/gopgtemp/go-pgtemp/pgtemp/internal/embedding"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
@@ -22,6 +24,9 @@ var ErrDriver = errors.New("pgtemp: the handle must use pgx's driver, github.com
 
 // DB is a *sql.DB, a *sql.Conn or a *sql.Tx, or something that passes these calls on to
 // one: sqlx's types, GORM's Statement.ConnPool, or an ent transaction with sql/execquery.
+//
+// If a type has a BeginTx of its own, as to set a role or a tenant, Upsert works in a
+// transaction from that method, and Query refuses the type.
 type DB interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
@@ -46,7 +51,8 @@ func (b *borrower) RewriteQuery(_ context.Context, conn *pgx.Conn, _ string, _ [
 		// database/sql is trying another connection because the first has died. A stream cannot be read again.
 		return "", nil, errNothingToRun
 	}
-	b.called, b.err = true, b.fn(conn)
+	b.called = true
+	b.err = b.fn(conn)
 	if session.For(conn).Traced() {
 		return "-- pgtemp", nil, nil // costs a round trip, but shows the tracer no false error
 	}
@@ -57,20 +63,47 @@ func (b *borrower) RewriteQuery(_ context.Context, conn *pgx.Conn, _ string, _ [
 func lent(db DB, caller uintptr) *lend.Conn {
 	return &lend.Conn{Caller: caller, Do: func(ctx context.Context, fn func(*pgx.Conn) error) error {
 		b := &borrower{fn: fn}
-		if _, err := db.ExecContext(ctx, carrier, b); !b.called {
-			return unreached(err)
+		err := reach(&b.called, func() error {
+			_, err := db.ExecContext(ctx, carrier, b)
+			return err
+		})
+		if !b.called {
+			return err
 		}
 		return b.err
 	}}
 }
 
+// reach calls send, which sets *called if pgx sees its argument. If pgx does not, the error
+// says why. A handle with nothing behind it gets an error, and not a panic.
+func reach(called *bool, send func() error) (err error) {
+	defer func() {
+		if *called {
+			return // any panic is from the caller's rows
+		}
+		fault := embedding.NilDereference(recover())
+		err = unreached(cmp.Or(fault, err))
+	}()
+	return send()
+}
+
 // unreached explains why pgx never saw an argument of ours.
 func unreached(err error) error {
-	var connect *pgconn.ConnectError
-	var pgErr *pgconn.PgError
-	if errors.Is(err, sql.ErrTxDone) || errors.Is(err, sql.ErrConnDone) || errors.Is(err, driver.ErrBadConn) ||
-		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.As(err, &connect) ||
-		errors.As(err, &pgErr) && pgErr.Code != pgerrcode.UndefinedParameter {
+	if err == nil {
+		return ErrDriver
+	}
+	for _, cause := range []error{sql.ErrTxDone, sql.ErrConnDone, driver.ErrBadConn, context.Canceled, context.DeadlineExceeded} {
+		if errors.Is(err, cause) {
+			return err
+		}
+	}
+	var connectErr *pgconn.ConnectError
+	if errors.As(err, &connectErr) {
+		return err
+	}
+	// An undefined parameter means that the handle kept the argument for itself.
+	var serverErr *pgconn.PgError
+	if errors.As(err, &serverErr) && serverErr.Code != pgerrcode.UndefinedParameter {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrDriver, err)

@@ -7,10 +7,9 @@
 package pgtempsql
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"errors"
+	"fmt"
 	"iter"
 	"slices"
 
@@ -22,30 +21,13 @@ import (
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
-// Beginner is a *sql.DB or a *sql.Conn, or a type that embeds one.
-type Beginner interface {
-	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
-}
-
 // With begins a transaction and calls fn with it and a table that holds the rows, as
 // pgtemp.With does. It commits if fn returns nil. For more tables, call WithTx inside.
 func With[T any](ctx context.Context, db Beginner, rows []T, fn func(tx *sql.Tx, t *pgtemp.Table) error, opts ...pgtemp.Option) error {
 	site := caller()
-	if conn, ok := db.(*sql.Conn); ok {
-		// database/sql would begin a second time, and our COMMIT would end the first.
-		if open, err := inTransaction(ctx, conn); err != nil || open {
-			return cmp.Or(err, errors.New("pgtemp: the connection is in a transaction already; use WithTx"))
-		}
-	}
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	if err := with(ctx, lent(tx, site), rows, func(t *pgtemp.Table) error { return fn(tx, t) }, opts); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return transact(ctx, db, func(tx *sql.Tx) error {
+		return with(ctx, lent(tx, site), rows, func(t *pgtemp.Table) error { return fn(tx, t) }, opts)
+	})
 }
 
 // WithTx is With inside a transaction of the caller's, which stays open.
@@ -57,18 +39,16 @@ func with[T any](ctx context.Context, conn *lend.Conn, rows []T, fn func(*pgtemp
 	return pgtemp.With(ctx, conn, rows, func(_ pgx.Tx, t *pgtemp.Table) error { return fn(t) }, opts...)
 }
 
-func inTransaction(ctx context.Context, db DB) (open bool, err error) {
-	err = lent(db, 0).Do(ctx, func(conn *pgx.Conn) error {
-		open = conn.PgConn().TxStatus() != 'I'
-		return nil
-	})
-	return open, err
-}
-
 // Query runs one statement in which pgtemp.Input holds the rows, as pgtemp.Query does.
 // They always travel as array parameters, because a *sql.Rows gives no sign when it is
 // closed. For millions of rows, With takes less memory.
+//
+// For the same reason it cannot end a transaction, and so refuses a type that has a BeginTx
+// of its own. Call that, and pass the *sql.Tx.
 func Query[T any](ctx context.Context, db DB, rows []T, query string, args ...any) (*sql.Rows, error) {
+	if ownBeginner(db) != nil {
+		return nil, fmt.Errorf("pgtemp: Query would go around the BeginTx of a %T; call that, and pass the *sql.Tx", db)
+	}
 	source := rowenc.FromSlice(rows)
 	options, input, values := session.WithInput(&source, args)
 	c := &carried{input: input, sql: query, args: slices.Clone(values)}
@@ -82,9 +62,14 @@ func Query[T any](ctx context.Context, db DB, rows []T, query string, args ...an
 	default:
 		query = carrier
 	}
-	result, err := db.QueryContext(ctx, query, append(options, c)...)
-	if err != nil && !c.called {
-		return nil, unreached(err)
+	var result *sql.Rows
+	err := reach(&c.called, func() (err error) {
+		result, err = db.QueryContext(ctx, query, append(options, c)...) //nolint:rowserrcheck // the caller's
+		return err
+	})
+	if err != nil && result != nil {
+		result.Close()
+		return nil, err
 	}
 	return result, err
 }
@@ -104,12 +89,33 @@ func (c *carried) RewriteQuery(ctx context.Context, conn *pgx.Conn, _ string, _ 
 
 // Upsert is pgtemp.Upsert.
 func Upsert[T any](ctx context.Context, db DB, table string, rows []T, opts ...pgtemp.UpsertOption) (pgtemp.UpsertResult, error) {
-	return pgtemp.Upsert(ctx, lent(db, caller()), table, rows, opts...)
+	return write(ctx, db, caller(), func(conn *lend.Conn) (pgtemp.UpsertResult, error) {
+		return pgtemp.Upsert(ctx, conn, table, rows, opts...)
+	})
 }
 
 // UpsertSeq is pgtemp.UpsertSeq.
 func UpsertSeq[T any](ctx context.Context, db DB, table string, rows iter.Seq2[T, error], opts ...pgtemp.UpsertOption) (pgtemp.UpsertResult, error) {
-	return pgtemp.UpsertSeq(ctx, lent(db, caller()), table, rows, opts...)
+	return write(ctx, db, caller(), func(conn *lend.Conn) (pgtemp.UpsertResult, error) {
+		return pgtemp.UpsertSeq(ctx, conn, table, rows, opts...)
+	})
+}
+
+// write calls fn with a connection of db, inside a transaction if db has a BeginTx of its own.
+func write(ctx context.Context, db DB, site uintptr, fn func(*lend.Conn) (pgtemp.UpsertResult, error)) (pgtemp.UpsertResult, error) {
+	beginner := ownBeginner(db)
+	if beginner == nil {
+		return fn(lent(db, site))
+	}
+	var result pgtemp.UpsertResult
+	err := transact(ctx, beginner, func(tx *sql.Tx) (err error) {
+		result, err = fn(lent(tx, site))
+		return err
+	})
+	if err != nil {
+		return pgtemp.UpsertResult{}, err
+	}
+	return result, nil
 }
 
 // Purge is pgtemp.Purge for the idle connections of db.
