@@ -224,11 +224,13 @@ func TestStatementsGoThroughTheMethodsOfAnotherTx(t *testing.T) {
 				_, err = tx.Prepare(ctx, "total", "SELECT count(*) FROM "+table.SQL())
 				require.NoError(t, err)
 				require.Equal(t, 3, value[int](t, tx, "total"))
+				_, err = pgtemp.LoadQuery(ctx, tx, "TABLE "+table.SQL(), nil)
+				require.NoError(t, err)
 				var b pgx.Batch
 				b.Queue("TABLE " + table.SQL())
 				return tx.SendBatch(ctx, &b).Close()
 			}))
-			require.Equal(t, []string{"Exec", "CopyFrom", "Query", "Prepare", "QueryRow", "SendBatch", "Commit"}, calls)
+			require.Equal(t, []string{"Exec", "CopyFrom", "Query", "Prepare", "QueryRow", "Exec", "SendBatch", "Commit"}, calls)
 
 			calls = nil
 			require.Same(t, errCallback, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {

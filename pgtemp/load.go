@@ -46,14 +46,19 @@ func LoadFrom(ctx context.Context, db DB, columns []Column, rows pgx.CopyFromSou
 // It refuses a type that embeds a *Conn, because the query would skip that type's methods.
 func LoadQuery(ctx context.Context, db DB, sql string, args []any, opts ...Option) (*Table, error) {
 	_, hasConn := db.(wrapper)
-	if hasConn && !isConn(db) {
+	_, isConn := db.(*Conn)
+	if hasConn && !isConn {
 		return nil, fmt.Errorf("pgtemp: LoadQuery would run its query around the methods of a %T; "+
 			"call it inside BeginTxFunc, or pass the embedded *pgtemp.Conn", db)
 	}
-	return load(ctx, db, newRequest(rowenc.Source{}, caller(db), opts),
-		func(s *session.Session, ctx context.Context, req *session.Request) (*session.Lease, error) {
-			return s.LeaseQuery(ctx, req, sql, args)
-		})
+	lease := func(s *session.Session, ctx context.Context, req *session.Request) (*session.Lease, error) {
+		ours, ok := db.(*tx)
+		if ok && ours.conn.via != nil {
+			return s.LeaseQueryOn(ctx, ours.conn.via, req, sql, args)
+		}
+		return s.LeaseQuery(ctx, req, sql, args)
+	}
+	return load(ctx, db, newRequest(rowenc.Source{}, caller(db), opts), lease)
 }
 
 // Create leases an empty table with the given columns.
@@ -133,11 +138,6 @@ func leaseTarget(db DB) (*session.Session, *scope, error) {
 		return nil, nil, fmt.Errorf("pgtemp: Load and its siblings cannot take a %T; use With or BeginTxFunc, "+
 			"or a *pgtemp.Conn: from Acquire for a pool, and from Connect or Wrap otherwise", db)
 	}
-}
-
-func isConn(db DB) bool {
-	_, ok := db.(*Conn)
-	return ok
 }
 
 // abandoned is what is left of a Table that was dropped without Release.

@@ -2,10 +2,13 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
 
 // Begin opens a scope that has no first lease. It sends sql to begin a transaction,
@@ -77,4 +80,54 @@ func (s *Session) PrepareOn(ctx context.Context, tx pgx.Tx, name, sql string) (*
 	shown := *description
 	shown.SQL = sql
 	return &shown, nil
+}
+
+// LeaseQueryOn is LeaseQuery, with the query sent by the Exec of a transaction on the session's connection.
+func (s *Session) LeaseQueryOn(ctx context.Context, tx pgx.Tx, req *Request, sql string, args []any) (*Lease, error) {
+	if err := s.admit(ctx, req); err != nil {
+		return nil, err
+	}
+	defer s.hold()()
+	statements := sqltext.Scan(sql, s.backslashes())
+	if len(statements) != 1 {
+		return nil, fmt.Errorf("pgtemp: a lease needs one query, not %d", len(statements))
+	}
+	sql = sql[statements[0].Start:statements[0].End]
+	mode, rewriter, args := splitArgs(args)
+	var err error
+	if rewriter != nil {
+		if sql, args, err = rewriter.RewriteQuery(ctx, s.conn, sql, args); err != nil {
+			return nil, err
+		}
+	}
+	if mode != 0 {
+		args = append([]any{mode}, args...)
+	}
+	if req.layout, err = s.resultLayout(ctx, &req.Spec, sql, args); err != nil {
+		return nil, err
+	}
+
+	h := handout{Session: s, req: req, deferred: true}
+	defer h.withdraw()
+	if err := h.load(ctx, req.layout); err != nil {
+		return nil, err
+	}
+	t := h.lease.Table()
+	var tag pgconn.CommandTag
+	err = s.Run(ctx, sqltext.InsertResult(sql, qualified(t.Name()), s.backslashes()), args, func(text string) (err error) {
+		tag, err = tx.Exec(ctx, text, args...)
+		return err
+	})
+	if err != nil {
+		return nil, h.explain(err)
+	}
+	// The query may have committed a change whose only record is the table, so nothing
+	// that leaves the rows in place may now fail the lease.
+	ctx, cancel := Detach(ctx)
+	defer cancel()
+	if err = s.fly(ctx, flight{body: s.analyzing(t)}); err != nil && (s.status() == aborted || h.lease.Err() != nil) {
+		return nil, h.explain(err)
+	}
+	s.filled(h.lease, size{rows: int(tag.RowsAffected())}, err == nil)
+	return h.grant(), nil
 }
