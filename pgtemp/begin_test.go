@@ -191,6 +191,18 @@ func TestBeginTxFuncInsideATransaction(t *testing.T) {
 	}
 }
 
+func TestBeginTxFuncFollowsARestartByPolicy(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, pgtemp.RestartAfter(0, 1))
+	for range 4 {
+		require.NoError(t, pgtemp.BeginTxFunc(ctx, conn, serializableTx, func(tx pgx.Tx) error {
+			holds(t, tx, load(t, tx, 1), 1)
+			return nil
+		}))
+	}
+	require.NotZero(t, conn.Stats().Restarts)
+}
+
 // queryingTenantPool sets its tenant by a query, after which the isolation level is fixed.
 type queryingTenantPool struct{ *pgxpool.Pool }
 

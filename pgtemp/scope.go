@@ -45,9 +45,13 @@ func (sc *scope) run(ctx context.Context, setUp func(*session.Session) error, fn
 	}()
 	setUpErr := sc.handle.do(ctx, func(s *session.Session) error {
 		sc.start(s)
+		if err := setUp(s); err != nil {
+			return err
+		}
+		// Only now is the backend certain, because setUp may restart the connection.
 		callbackTx = newTx(sc.conn, sc.endFromCallback)
 		callbackTx.scope = sc
-		return setUp(s)
+		return nil
 	})
 	if setUpErr != nil {
 		return markTimeout(ctx, setUpErr)
