@@ -14,7 +14,7 @@ deps: ## install the programs that the tests need, if any is missing
 
 demo: ## run examples/quickstart
 	@scripts/deps go $(if $(DATABASE_URL),,postgres)
-	@go run ./internal/cmd/withdb go run ./examples/quickstart
+	@go run ./internal/testing/withdb go run ./examples/quickstart
 
 test: deps ## run every test, with the race detector
 	@set -e; for module in $(MODULES); do go -C $$module test -race -count 1 -parallel 4 -timeout 20m ./...; done
@@ -34,9 +34,9 @@ bench: ## run the comparison, and write the figures in docs/performance.md
 
 soak: deps ## run the tests' long forms: the model for a million steps, the incident for ten minutes
 	PGTEMP_SOAK=1 go test -count 1 -timeout 1h ./pgtemp/...
-	PGTEMP_SOAK=1 go test ./internal/torture -v -count 1 -timeout 6h -run 'TestModel|TestIncident'
+	PGTEMP_SOAK=1 go test ./internal/testing/torture -v -count 1 -timeout 6h -run 'TestModel|TestIncident'
 
 fuzz: deps ## fuzz each parser for a minute
 	go test ./heal -run - -fuzz FuzzParse -fuzztime 1m
 	go test ./internal/sqltext -run - -fuzz 'FuzzScan$$' -fuzztime 1m
-	go run ./internal/cmd/withdb go test ./internal/sqltext -run - -fuzz FuzzScanAgainstTheServer -fuzztime 1m
+	go run ./internal/testing/withdb go test ./internal/sqltext -run - -fuzz FuzzScanAgainstTheServer -fuzztime 1m

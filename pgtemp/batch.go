@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/gopgtemp/go-pgtemp/session"
 )
 
 // SendBatch is pgx's SendBatch. If any statement names a lease that has ended, none is sent.
@@ -19,7 +21,7 @@ func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	// The caller's batch keeps its text, so that sending it again is checked again.
 	sent := b
 	for i, query := range b.QueuedQueries {
-		text, err := br.add(query.SQL, query.Arguments)
+		text, err := br.st.Add(query.SQL, query.Arguments)
 		if err != nil {
 			return pgx.FailedBatchResults(b, err)
 		}
@@ -33,7 +35,7 @@ func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 		}
 		sent.QueuedQueries[i] = &pgx.QueuedQuery{SQL: text, Arguments: query.Arguments, Fn: query.Fn}
 	}
-	br.BatchResults = c.sender().SendBatch(ctx, sent)
+	br.BatchResults = br.st.Sender().SendBatch(ctx, sent)
 	return br
 }
 
@@ -87,7 +89,7 @@ func (br *batchResults) Tx() pgx.Tx {
 	if br.tx == nil {
 		br.tx = br.conn.begunTx(func(ctx context.Context) error {
 			// Only pgx's transaction knows the batch's CommitQuery.
-			return br.conn.run(ctx, "commit", nil, func(string) error { return inner.Commit(ctx) })
+			return br.conn.run(ctx, "commit", nil, func(session.Sender, string) error { return inner.Commit(ctx) })
 		})
 	}
 	return br.tx

@@ -3,6 +3,7 @@ package pgtemp
 import (
 	"context"
 
+	"github.com/gopgtemp/go-pgtemp/internal/cancel"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
@@ -16,11 +17,11 @@ type call struct {
 	err  error
 }
 
-// start is open and add for a single statement. If it fails, the call is done.
+// start is open and Add for a single statement. If it fails, the call is done.
 func (k *call) start(ctx context.Context, c *Conn, sql string, args []any) (text string, err error) {
 	err = k.open(ctx, c)
 	if err == nil {
-		text, err = k.add(sql, args)
+		text, err = k.st.Add(sql, args)
 	}
 	if err != nil {
 		k.done = true
@@ -35,36 +36,26 @@ func (k *call) open(ctx context.Context, c *Conn) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	return c.s.Start(ctx, &k.st)
+	return c.s.Start(ctx, &k.st, c.via)
 }
 
-// add checks a statement, and returns the text to send.
-func (k *call) add(sql string, args []any) (string, error) {
-	return k.s.Add(k.ctx, &k.st, sql, args)
-}
-
-// resume comes before reading more of the results. It returns the context's error where pgx will not.
+// resume comes before reading more of the results. After Connect, pgx goes on giving rows
+// when their context has ended, so resume returns that error.
 func (k *call) resume() error {
-	if k.done || k.ctx.Err() == nil {
-		return nil
-	}
-	pgxGoesOn := k.s.Resume()
-	if !pgxGoesOn {
+	if k.done || k.ctx.Err() == nil || !cancel.Installed(k.s.Conn()) {
 		return nil
 	}
 	return markTimeout(k.ctx, k.ctx.Err())
 }
 
 // observe reports an error that does not end the call, and returns it for the user.
-func (k *call) observe(err error) error {
-	return markTimeout(k.ctx, k.s.Observe(k.ctx, &k.st, err))
-}
+func (k *call) observe(err error) error { return markTimeout(k.ctx, k.st.Observe(err)) }
 
 // finish reports the outcome, once, and returns the error for the user.
 func (k *call) finish(err error) error {
 	if !k.done {
 		k.done = true
-		k.err = markTimeout(k.ctx, k.s.Finish(k.ctx, &k.st, err))
+		k.err = markTimeout(k.ctx, k.st.Finish(err))
 	}
 	return k.err
 }

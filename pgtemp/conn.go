@@ -19,6 +19,8 @@ type Conn struct {
 	borrowed *pgxpool.Conn // nil unless from Acquire
 	// via, if set, is a transaction of another package whose methods send the statements.
 	via pgx.Tx
+	// mayBeLent is set by Wrap, which cannot know whether a pool will lend the connection on.
+	mayBeLent bool
 	// gone is set once the connection may be someone else's.
 	gone bool
 }
@@ -61,7 +63,9 @@ func ConnectConfig(ctx context.Context, config *pgx.ConnConfig, opts ...ConnOpti
 // Wrap returns a Conn for an open connection, and sends nothing. All wrappers of one
 // connection share its tables and options. For a connection from a pool, use Acquire.
 func Wrap(conn *pgx.Conn, opts ...ConnOption) *Conn {
-	return &Conn{s: sessionWith(conn, opts)}
+	s := sessionWith(conn, opts)
+	s.MarkUnwatched()
+	return &Conn{s: s, mayBeLent: true}
 }
 
 // sessionWith returns the connection's session, with the options applied.
@@ -111,9 +115,10 @@ func (c *Conn) check() error {
 // and prepared statements. Idle tables stay behind. If it fails before the swap, the
 // old backend stays in use.
 //
-// It returns [ErrCannotRestart] inside a transaction, or while the backend holds what
-// cannot move. If the old backend is dead, it connects all the same, and leases are
-// rebuilt by their [Refill] or lost.
+// It returns [ErrCannotRestart] inside a transaction, behind a pooler without
+// [PinnedBackend], or while the backend holds what cannot move. If the old backend is dead,
+// it connects as long as the role and settings are known (see [HookRestores]), and leases
+// are rebuilt by their [Refill] or lost.
 func (c *Conn) Restart(ctx context.Context) error {
 	if err := c.check(); err != nil {
 		return err
@@ -128,12 +133,12 @@ func (c *Conn) IsClosed() bool { return c.gone || c.s.Conn().IsClosed() }
 func (c *Conn) TypeMap() *pgtype.Map { return c.s.Conn().TypeMap() }
 
 // Conn returns the pgx connection underneath, which a restart replaces. SQL sent there
-// cannot name a lease, and pgtemp does not see it. So for the rest of an open
-// transaction, each use of a lease first asks the server whether it still stands.
+// cannot name a lease, and pgtemp does not see it. So from then on, each use of a
+// lease in the transaction that took it also asks the server whether it still stands.
+// It also stops [RestartAfter] and the restart of a dead backend; see [HookRestores].
 func (c *Conn) Conn() *pgx.Conn {
 	if !c.gone {
-		c.s.Blur()
-		c.s.NoteRawAccess()
+		c.s.MarkUnwatched()
 	}
 	return c.s.Conn()
 }
@@ -145,7 +150,14 @@ func (c *Conn) PgConn() *pgconn.PgConn { return c.Conn().PgConn() }
 func (c *Conn) Config() *pgx.ConnConfig { return c.s.Conn().Config() }
 
 // Stats returns the connection's figures. It is safe to call from any goroutine.
-func (c *Conn) Stats() Stats { return c.s.Stats() }
+func (c *Conn) Stats() Stats { return Stats(c.s.Stats()) }
 
 // Leases lists the live leases, oldest first. It is safe to call from any goroutine.
-func (c *Conn) Leases() []LeaseInfo { return c.s.Leases(time.Now()) }
+func (c *Conn) Leases() []LeaseInfo { return leasesOf(c.s, time.Now()) }
+
+func leasesOf(s *session.Session, now time.Time) (leases []LeaseInfo) {
+	for _, info := range s.Leases(now) {
+		leases = append(leases, LeaseInfo(info))
+	}
+	return leases
+}

@@ -3,6 +3,7 @@ package pgtemp
 import (
 	"context"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -25,8 +26,16 @@ func configured(config session.Config, opts []ConnOption) session.Config {
 func MaxLeases(n int) ConnOption { return func(c *session.Config) { c.MaxLeases = n } }
 
 // MaxIdle limits the idle tables of a connection. The least recently used are dropped
-// at its next use. The default is 64, and zero keeps none.
-func MaxIdle(n int) ConnOption { return func(c *session.Config) { c.MaxIdle = max(n, 0) } }
+// at its next use, and zero keeps none.
+//
+// The default is as many as the backend can drop with max_locks_per_transaction locks, and
+// at most 64. It drops them all at once as it exits, so raise that setting along with this one.
+func MaxIdle(n int) ConnOption {
+	return func(c *session.Config) {
+		c.MaxIdle = max(n, 0)
+		c.MaxIdleLocks = math.MaxInt
+	}
+}
 
 // IdleTimeout drops an idle table this long after its last lease began, at the
 // connection's next use. The default is 10 minutes.
@@ -50,8 +59,10 @@ func AfterConnect(fn func(ctx context.Context, conn *pgx.Conn) error) ConnOption
 	return func(c *session.Config) { c.AfterConnect = fn }
 }
 
-// HookRestores declares that AfterConnect restores the named custom settings, such as
-// "app.tenant", or all of them for "*". Restart is refused while any other is in force.
+// HookRestores declares that AfterConnect restores the named settings, such as "app.tenant",
+// or all custom settings for "*". Restart is refused while any other custom setting is in
+// force. If the backend is dead, it is also refused where a setting that is not named here,
+// such as "role" or "search_path", could have changed unseen.
 func HookRestores(settings ...string) ConnOption {
 	return func(c *session.Config) { c.HookRestores = slices.Concat(c.HookRestores, settings) }
 }
@@ -69,7 +80,7 @@ func RestartAfter(age time.Duration, leases int) ConnOption {
 	}
 }
 
-// Logger logs each [Event]: leaks, old leases and failed housekeeping as warnings;
+// Logger logs each [Event]: leaks, old leases and failed maintenance as warnings;
 // losses, heals and restarts as information; the rest for debugging. By default
 // nothing is logged.
 func Logger(logger *slog.Logger) ConnOption { return func(c *session.Config) { c.Logger = logger } }

@@ -1,6 +1,7 @@
 package pgtemp
 
 import (
+	"github.com/gopgtemp/go-pgtemp/internal/bulk"
 	"github.com/gopgtemp/go-pgtemp/pool"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
@@ -20,19 +21,34 @@ var (
 	// on a hot standby, without the TEMP privilege, or outside a transaction behind a pooler.
 	ErrUnavailable = session.ErrUnavailable
 	// ErrRepeatedKey means that the input of an upsert had a key twice. Nothing was written.
-	ErrRepeatedKey = session.ErrRepeatedKey
+	ErrRepeatedKey = bulk.ErrRepeatedKey
 	// ErrCannotRestart means that [Conn.Restart] found something that cannot move.
 	ErrCannotRestart = session.ErrCannotRestart
 )
 
-type (
-	// LostError is the error of a lease whose rows are gone. Its fields give the Table,
-	// the Owner, the Site of the call that took it, the Cause, whether it happened
-	// InTransaction, and the table's recent History.
-	LostError = session.LostError
-	// Cause is what took a lease's rows away.
-	Cause = session.Cause
-)
+// LostError is the error of a lease whose rows are gone. It matches ErrLost. Find it with errors.As.
+type LostError struct {
+	Table string
+	Owner string
+	Site  string // file and line of the call that took the lease
+	Cause Cause
+	// InTransaction is set if a transaction was open at the loss.
+	InTransaction bool
+	// History is up to eight of the latest events of the table and the connection, oldest first.
+	History []Event
+	// Err is the error that showed the loss, if one did.
+	Err error
+}
+
+func (e *LostError) Error() string { return (*session.LostError)(e).Error() }
+
+// Is matches ErrLost.
+func (e *LostError) Is(target error) bool { return target == ErrLost }
+
+func (e *LostError) Unwrap() error { return e.Err }
+
+// Cause is what took a lease's rows away.
+type Cause = session.Cause
 
 // The causes of a loss.
 const (

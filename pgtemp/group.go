@@ -11,37 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/gopgtemp/go-pgtemp/events"
 	"github.com/gopgtemp/go-pgtemp/session"
-)
-
-type (
-	// Stats is a snapshot of a connection or a Group. Live and Idle count tables now. Hits,
-	// Misses, Resets, Drops, Heals, Lost, RepeatedReleases, Leaks, Restarts and Failures
-	// count events, and only grow.
-	Stats = session.Stats
-	// LeaseInfo gives a live lease's Table, Owner, call Site, Age and Rows.
-	LeaseInfo = session.LeaseInfo
-	// Event gives the Kind and Time of something that happened and, where they apply, its
-	// Table, Lease, Owner and a Detail. It never holds row values.
-	Event = session.Event
-	// EventKind says what happened.
-	EventKind = session.EventKind
-)
-
-// The kinds of event.
-const (
-	EventHit             = session.EventHit             // a lease reused a table
-	EventMiss            = session.EventMiss            // a lease created one
-	EventRelease         = session.EventRelease         // a lease ended
-	EventReset           = session.EventReset           // a table was truncated
-	EventDrop            = session.EventDrop            // a table was dropped
-	EventHeal            = session.EventHeal            // dead tables were found and forgotten
-	EventRestart         = session.EventRestart         // the connection has a new backend
-	EventRepeatedRelease = session.EventRepeatedRelease // Release was called on a lease that had ended
-	EventLost            = session.EventLost            // a lease's rows vanished
-	EventLeak            = session.EventLeak            // a lease's owner never released it
-	EventOldLease        = session.EventOldLease        // a lease has passed MaxTableAge
-	EventFailure         = session.EventFailure         // housekeeping failed, and will be tried again
 )
 
 // Group gives the connections of a pool their options, and adds up their figures.
@@ -51,7 +22,7 @@ type Group struct {
 
 	mu      sync.Mutex // guards the rest
 	members []member
-	past    Stats // of connections that have closed
+	past    events.Stats // of connections that have closed
 }
 
 type member struct {
@@ -83,7 +54,8 @@ func (g *Group) AfterConnect(ctx context.Context, conn *pgx.Conn) error {
 	if config.AfterConnect != nil || config.RestartAge > 0 || config.RestartLeases > 0 {
 		return errors.New("pgtemp: AfterConnect and RestartAfter are for Connect; a pool has its own AfterConnect and MaxConnLifetime")
 	}
-	if err := s.Ready(ctx); err != nil {
+	// The first use is now, so that a bad option fails early.
+	if err := s.Do(ctx, func(*pgx.Conn) error { return nil }); err != nil {
 		return err
 	}
 	g.mu.Lock()
@@ -101,7 +73,7 @@ func (g *Group) prune() {
 			last := m.s.Stats()
 			last.Live = 0
 			last.Idle = 0
-			g.past = session.Sum(g.past, last)
+			g.past.Add(last)
 			return true
 		default:
 			return false
@@ -116,9 +88,9 @@ func (g *Group) Stats() Stats {
 	g.prune()
 	sum := g.past
 	for _, m := range g.members {
-		sum = session.Sum(sum, m.s.Stats())
+		sum.Add(m.s.Stats())
 	}
-	return sum
+	return Stats(sum)
 }
 
 // Leases lists the live leases of every connection, oldest first.
@@ -128,7 +100,7 @@ func (g *Group) Leases() (leases []LeaseInfo) {
 	g.prune()
 	now := time.Now()
 	for _, m := range g.members {
-		leases = append(leases, m.s.Leases(now)...)
+		leases = append(leases, leasesOf(m.s, now)...)
 	}
 	slices.SortStableFunc(leases, func(a, b LeaseInfo) int { return cmp.Compare(b.Age, a.Age) })
 	return leases

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/gopgtemp/go-pgtemp/internal/lend"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/pool"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
@@ -161,7 +162,7 @@ func (h *handle) endTx(ctx context.Context, outcome error) error {
 
 // rollBack ends a transaction after a failure, which is the error to report.
 func rollBack(ctx context.Context, failed pgx.Tx) {
-	ctx, cancel := session.Detach(ctx)
+	ctx, cancel := pipeline.Detach(ctx)
 	defer cancel()
 	_ = failed.Rollback(ctx)
 }

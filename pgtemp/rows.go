@@ -7,6 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gopgtemp/go-pgtemp/session"
 )
 
 // resultOwner is told how the reading of a result goes.
@@ -26,6 +28,15 @@ type rows struct {
 }
 
 func (r *rows) Close() { r.close(nil) }
+
+// Conn gives out the pgx connection, on which SQL goes unseen.
+func (r *rows) Conn() *pgx.Conn {
+	conn := r.Rows.Conn()
+	if conn != nil && !r.ended {
+		session.For(conn).MarkUnwatched()
+	}
+	return conn
+}
 
 // close takes the reason for leaving rows unread, if that was not the caller's choice.
 func (r *rows) close(reason error) {
@@ -89,7 +100,7 @@ type row struct {
 func (r *row) send(ctx context.Context, c *Conn, sql string, args []any) {
 	text, err := r.start(ctx, c, sql, args)
 	if err == nil {
-		r.inner = c.sender().QueryRow(ctx, text, args...)
+		r.inner = r.st.Sender().QueryRow(ctx, text, args...)
 	}
 }
 

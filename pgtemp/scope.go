@@ -94,7 +94,7 @@ func (sc *scope) endLeases(ctx context.Context, outcome error) error {
 // emptied first, while the connection is still ours.
 func (sc *scope) endFromCallback(ctx context.Context, commit bool) error {
 	h := sc.handle
-	if h.tx == nil && !sc.leases.Own() {
+	if h.tx == nil && !sc.leases.OwnsTx() {
 		return errors.New("pgtemp: this transaction was open before With, and is for whoever began it to end")
 	}
 	if !commit {

@@ -6,39 +6,23 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gopgtemp/go-pgtemp/session"
 )
 
-// sender is a *pgx.Conn or a pgx.Tx.
-type sender interface {
-	querier
-	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
-	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
-	SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults
-}
-
-// sender returns what sends a statement once the session has checked it.
-func (c *Conn) sender() sender {
-	if c.via != nil {
-		return c.via
-	}
-	return c.s.Conn()
-}
-
 // run has the session check sql, and calls send with the text for the server.
-func (c *Conn) run(ctx context.Context, sql string, args []any, send func(text string) error) error {
-	var k call
-	text, err := k.start(ctx, c, sql, args)
-	if err != nil {
+func (c *Conn) run(ctx context.Context, sql string, args []any, send func(sender session.Sender, text string) error) error {
+	if err := c.check(); err != nil {
 		return err
 	}
-	return k.finish(send(text))
+	return markTimeout(ctx, c.s.Run(ctx, c.via, sql, args, send))
 }
 
 // Exec is pgx's Exec.
 func (c *Conn) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
 	var tag pgconn.CommandTag
-	err := c.run(ctx, sql, args, func(text string) (err error) {
-		tag, err = c.sender().Exec(ctx, text, args...)
+	err := c.run(ctx, sql, args, func(sender session.Sender, text string) (err error) {
+		tag, err = sender.Exec(ctx, text, args...)
 		return err
 	})
 	return tag, err
@@ -52,7 +36,7 @@ func (c *Conn) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, er
 	if err != nil {
 		return failedRows(err), err
 	}
-	r.Rows, err = c.sender().Query(ctx, text, args...)
+	r.Rows, err = r.call.st.Sender().Query(ctx, text, args...)
 	if err == nil {
 		return r, nil
 	}
@@ -85,11 +69,7 @@ func (c *Conn) CopyFrom(ctx context.Context, table pgx.Identifier, columns []str
 	if err := c.check(); err != nil {
 		return 0, err
 	}
-	if c.via != nil {
-		n, err = c.s.CopyFromOn(ctx, c.via, table, columns, rows)
-	} else {
-		n, err = c.s.CopyFrom(ctx, table, columns, rows)
-	}
+	n, err = c.s.CopyFrom(ctx, c.via, table, columns, rows)
 	return n, markTimeout(ctx, err)
 }
 
@@ -99,11 +79,7 @@ func (c *Conn) Prepare(ctx context.Context, name, sql string) (description *pgco
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	if c.via != nil {
-		description, err = c.s.PrepareOn(ctx, c.via, name, sql)
-	} else {
-		description, err = c.s.Prepare(ctx, name, sql)
-	}
+	description, err = c.s.Prepare(ctx, c.via, name, sql)
 	return description, markTimeout(ctx, err)
 }
 
@@ -125,7 +101,7 @@ func (c *Conn) DeallocateAll(ctx context.Context) error {
 
 // Ping is pgx's Ping.
 func (c *Conn) Ping(ctx context.Context) error {
-	return c.run(ctx, "", nil, func(string) error { return c.s.Conn().Ping(ctx) })
+	return c.run(ctx, "", nil, func(session.Sender, string) error { return c.s.Conn().Ping(ctx) })
 }
 
 // WaitForNotification is pgx's WaitForNotification. Prefer it to the one on [Conn.Conn],
@@ -140,7 +116,7 @@ func (c *Conn) WaitForNotification(ctx context.Context) (*pgconn.Notification, e
 // LoadType is pgx's LoadType.
 func (c *Conn) LoadType(ctx context.Context, typeName string) (*pgtype.Type, error) {
 	var loaded *pgtype.Type
-	err := c.run(ctx, "", nil, func(string) (err error) {
+	err := c.run(ctx, "", nil, func(session.Sender, string) (err error) {
 		loaded, err = c.s.Conn().LoadType(ctx, typeName)
 		return err
 	})
@@ -150,7 +126,7 @@ func (c *Conn) LoadType(ctx context.Context, typeName string) (*pgtype.Type, err
 // LoadTypes is pgx's LoadTypes.
 func (c *Conn) LoadTypes(ctx context.Context, typeNames []string) ([]*pgtype.Type, error) {
 	var loaded []*pgtype.Type
-	err := c.run(ctx, "", nil, func(string) (err error) {
+	err := c.run(ctx, "", nil, func(session.Sender, string) (err error) {
 		loaded, err = c.s.Conn().LoadTypes(ctx, typeNames)
 		return err
 	})

@@ -23,7 +23,12 @@ func Purge(ctx context.Context, db DB) error { return sweep(ctx, db, true) }
 func sweep(ctx context.Context, db DB, purge bool) error {
 	pool, ok := db.(*pgxpool.Pool)
 	if !ok || pool == nil {
-		return withSession(ctx, db, func(s *session.Session, _ bool) error { return s.Sweep(ctx, purge) })
+		return withSession(ctx, db, func(s *session.Session, _ bool) error {
+			if purge {
+				return s.Purge(ctx)
+			}
+			return s.Sweep(ctx)
+		})
 	}
 	var errs []error
 	for _, conn := range pool.AcquireAllIdle(ctx) {

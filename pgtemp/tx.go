@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/gopgtemp/go-pgtemp/session"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 )
 
 // tx is the pgx.Tx of a Conn: a transaction, a savepoint, or what a helper gives its
@@ -84,11 +84,12 @@ func (c *Conn) begunTx(sendCommit func(context.Context) error) *tx {
 
 // rollBack closes the connection if it fails, as pgx does, since the state is then unknown.
 func (c *Conn) rollBack(ctx context.Context) error {
-	ctx, cancel := session.Detach(ctx)
+	ctx, cancel := pipeline.Detach(ctx)
 	defer cancel()
 	_, err := c.Exec(ctx, "rollback")
 	if err != nil {
-		_ = c.s.Disconnect(ctx)
+		_ = c.s.Conn().Close(ctx)
+		_ = c.Ping(ctx) // the session learns that its leases are lost
 	}
 	return err
 }
@@ -128,7 +129,7 @@ func (c *Conn) endSavepoint(ctx context.Context, name string, commit bool) error
 		_, err := c.Exec(ctx, "RELEASE "+name)
 		return err
 	}
-	ctx, cancel := session.Detach(ctx)
+	ctx, cancel := pipeline.Detach(ctx)
 	defer cancel()
 	_, err := c.Exec(ctx, "ROLLBACK TO "+name+"; RELEASE "+name)
 	return err

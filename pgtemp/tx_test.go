@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
 	"github.com/gopgtemp/go-pgtemp/pgtemp"
 )
 
@@ -308,5 +309,37 @@ func TestTxBehavesLikePgx(t *testing.T) {
 		} {
 			require.ErrorIs(t, err, pgx.ErrTxClosed)
 		}
+	}
+}
+
+func TestRollbackOnAKeptConnectionIsFound(t *testing.T) {
+	t.Parallel()
+	for name, open := range map[string]func(*testing.T) (*pgtemp.Conn, *pgconn.PgConn){
+		"given to Wrap": func(t *testing.T) (*pgtemp.Conn, *pgconn.PgConn) {
+			raw := plain(t, pgtest.URL(t))
+			return pgtemp.Wrap(raw), raw.PgConn()
+		},
+		"from Conn": func(t *testing.T) (*pgtemp.Conn, *pgconn.PgConn) {
+			conn := connect(t)
+			return conn, conn.Conn().PgConn()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			conn, kept := open(t)
+			load(t, conn, 666).Release()
+			tx := begin(t, conn)
+			exec(t, tx, "SAVEPOINT a")
+			rollBackAndRead := func(tx pgx.Tx, table *pgtemp.Table) error {
+				require.NoError(t, kept.Exec(ctx, "ROLLBACK TO a").Close())
+				return execErr(tx, "TABLE "+table.SQL())
+			}
+			requireLost(t, rollBackAndRead(tx, load(t, tx, 1)), pgtemp.CauseRollback)
+
+			exec(t, tx, "ROLLBACK; BEGIN; SAVEPOINT a")
+			_ = pgtemp.With(ctx, tx, keys(1), func(tx pgx.Tx, table *pgtemp.Table) error {
+				requireLost(t, rollBackAndRead(tx, table), pgtemp.CauseRollback)
+				return nil
+			})
+		})
 	}
 }

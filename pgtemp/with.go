@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+	"github.com/gopgtemp/go-pgtemp/rowset"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
@@ -19,19 +19,19 @@ import (
 // With returns fn's error. If there is none but a rollback undid the load, so that fn may
 // have seen a table without its rows, the error matches ErrLost.
 func With[T any](ctx context.Context, db DB, rows []T, fn func(tx pgx.Tx, t *Table) error, opts ...Option) error {
-	req := newRequest(rowenc.FromSlice(rows), caller(db), opts)
+	req := newRequest(caller(db), opts)
+	req.setRows(rowset.Slice(rows))
 	h, err := open(ctx, db)
 	if err != nil {
 		return err
 	}
 	sc := &scope{handle: h}
 	table := &Table{handle: h}
-	loadRows := func(s *session.Session) (err error) {
+	loadRows := func(*session.Session) (err error) {
 		if h.lent != nil && sc.conn.idle() {
 			return errors.New("pgtemp: the handle is not in a transaction; use With")
 		}
-		table.s = s
-		table.lease, err = sc.leases.Open(ctx, &req.Request, true)
+		table.lease, err = sc.leases.Open(ctx, req.Request)
 		return err
 	}
 	return sc.run(ctx, loadRows, func(tx pgx.Tx) error { return fn(tx, table) })

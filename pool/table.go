@@ -38,11 +38,11 @@ type Table[T, L any] struct {
 	pool   *Pool[T, L]
 
 	// Guarded by pool.mu.
-	state     State
-	lease     *Lease[T, L]  // set while Leased or RetireOnRelease
-	used      time.Duration // when its last lease began, from epoch
-	idleOrder uint64
-	nameRetired     bool // the name must never be used again
+	state       State
+	lease       *Lease[T, L]  // set while Leased or RetireOnRelease
+	used        time.Duration // when its last lease began, from epoch
+	idleOrder   uint64
+	nameRetired bool // the name must never be used again
 }
 
 // Name returns the table's real name, unquoted and without a schema.

@@ -256,4 +256,3 @@ func (l *Lease) noteAdded(n loadSize, analyzed bool) {
 		state.analyzed(int(total))
 	}
 }
-

@@ -157,7 +157,7 @@ func (l *Lease) use(ctx context.Context, work func() error) error {
 		return lossOf([]*Lease{l}, err)
 	}
 	defer s.restarts.postpone()()
-	if !s.tx.isWatched() {
+	if s.tracker.mayMissRollback() {
 		s.tracker.checkTokens(ctx, l)
 	}
 	if err := s.refill(ctx, l); err != nil {

@@ -56,9 +56,6 @@ func (ld *loader) handOut(ctx context.Context, l *Lease, load func(*handout) err
 
 // admit checks that a lease can live here, and does the maintenance that is due.
 func (ld *loader) admit(ctx context.Context, l *Lease) error {
-	if ld.backend.userHasConn {
-		ld.tx.markUnwatched()
-	}
 	shared := ld.backend.shared()
 	endsUnseen := ld.tx.visibility == begunElsewhere
 	if shared && (!ld.backend.inTx() || endsUnseen && l.request.Scope == nil) {

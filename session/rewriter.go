@@ -118,7 +118,7 @@ func (rw *rewriter) checkLease(ctx context.Context, sc *script, l *Lease) error 
 	if slices.Contains(sc.leases, l) {
 		return sc.rollbacks.refuse(l)
 	}
-	if !rw.tx.isWatched() && rw.backend.status() == pipeline.InTx && !rw.backend.wire.Busy() {
+	if rw.tracker.mayMissRollback() && rw.backend.status() == pipeline.InTx && !rw.backend.wire.Busy() {
 		rw.tracker.checkTokens(ctx, l)
 	}
 	if !l.isLive() {

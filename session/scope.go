@@ -168,7 +168,7 @@ func (sc *Scope) checkInTx(ctx context.Context, needed []*Lease, failed bool) er
 	case sc.ownsTx && failed: // the rollback takes the rows
 	case !sc.ownsTx || s.backend.shared():
 		return s.cleaner.emptyInTx(ctx, sc.latest)
-	case !s.tx.isWatched():
+	case s.tracker.mayMissRollback():
 		s.tracker.checkTokens(ctx, needed...)
 	}
 	return nil

@@ -15,6 +15,9 @@ type tracker struct {
 	registry *registry
 }
 
+// mayMissRollback reports whether one can be sent around the session, so that only a token shows it.
+func (tr *tracker) mayMissRollback() bool { return !tr.tx.isWatched() || tr.backend.userHasConn }
+
 // catchUp notices a transaction that began or ended around the session, and a dead connection.
 func (tr *tracker) catchUp(ctx context.Context) {
 	switch {

@@ -18,7 +18,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/gopgtemp/go-pgtemp/bench"
-	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
 )
 
 func main() {

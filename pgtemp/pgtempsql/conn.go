@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gopgtemp/go-pgtemp/internal/lend"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/internal/embedding"
-	"github.com/gopgtemp/go-pgtemp/session"
 )
 
 // ErrDriver means that the handle does not lead to pgx's database/sql driver.
@@ -53,7 +53,7 @@ func (b *borrower) RewriteQuery(_ context.Context, conn *pgx.Conn, _ string, _ [
 	}
 	b.called = true
 	b.err = b.fn(conn)
-	if session.For(conn).Traced() {
+	if pipeline.For(conn).Traced() {
 		return "-- pgtemp", nil, nil // costs a round trip, but shows the tracer no false error
 	}
 	return "", nil, errNothingToRun

@@ -9,8 +9,8 @@ import (
 	"github.com/uptrace/bun"
 	"github.com/uptrace/bun/dialect/pgdialect"
 
-	"github.com/gopgtemp/go-pgtemp/internal/conformance"
-	"github.com/gopgtemp/go-pgtemp/internal/pgtest"
+	"github.com/gopgtemp/go-pgtemp/internal/testing/conformance"
+	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
