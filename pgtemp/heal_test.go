@@ -257,8 +257,11 @@ func TestBackendWithoutATempSchema(t *testing.T) {
 	for _, sql := range []string{"TRUNCATE %s", "COPY %s TO STDOUT", "ANALYZE %s", "DROP TABLE %s", ""} {
 		t.Run(cmp.Or(sql, "no statement"), func(t *testing.T) {
 			// The schema comes into use with the first temp table, so a rollback that the wrapper cannot see takes both.
-			raw := plain(t, pgtest.URL(t))
-			conn := pgtemp.Wrap(raw)
+			var raw *pgx.Conn
+			conn := connect(t, pgtemp.AfterConnect(func(_ context.Context, conn *pgx.Conn) error {
+				raw = conn
+				return nil
+			}))
 			exec(t, conn, "BEGIN")
 			table := load(t, conn, 1)
 			load(t, conn, upTo(large)...).Release()

@@ -111,10 +111,16 @@ func TestResetsInOneTransactionShareAFile(t *testing.T) {
 			return value[string](t, tx, show+table.SQL())
 		},
 		"LoadQuery": func(t *testing.T, tx pgx.Tx) string {
-			table, err := pgtemp.LoadQuery(ctx, tx, "SELECT 1 AS id", nil)
+			table, err := pgtemp.LoadQuery(ctx, tx, "SELECT generate_series(1, $1::int) AS id", []any{large})
 			require.NoError(t, err)
 			defer table.Release()
 			return value[string](t, tx, show+table.SQL())
+		},
+		"With": func(t *testing.T, tx pgx.Tx) (file string) {
+			require.NoError(t, pgtemp.With(ctx, tx, rows, func(tx pgx.Tx, table *pgtemp.Table) error {
+				return tx.QueryRow(ctx, show+table.SQL()).Scan(&file)
+			}))
+			return file
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -32,7 +32,7 @@ func (r *rows) Close() { r.close(nil) }
 // Conn gives out the pgx connection, on which SQL goes unseen.
 func (r *rows) Conn() *pgx.Conn {
 	conn := r.Rows.Conn()
-	if conn != nil && !r.ended {
+	if conn != nil {
 		session.For(conn).MarkUnwatched()
 	}
 	return conn

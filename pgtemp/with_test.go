@@ -237,7 +237,7 @@ func TestWithNamedTable(t *testing.T) {
 		}
 		require.Empty(t, tempTables(t, handle))
 		nothing := func(pgx.Tx, *pgtemp.Table) error { return nil }
-		require.NoError(t, pgtemp.With(ctx, handle, []string{"a"}, nothing, pgtemp.Named(name)), "another shape")
+		require.ErrorIs(t, pgtemp.With(ctx, handle, []string{"a"}, nothing, pgtemp.Named(name)), pgtemp.ErrNameTaken, "another shape")
 
 		// Altered, it is made anew.
 		require.NoError(t, pgtemp.With(ctx, handle, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
