@@ -1,14 +1,138 @@
-// Package fold sends the long parameter lists that ORMs write as a few array
-// parameters.
+// Package fold sends the long parameter lists that ORMs write as a few array parameters. The
+// statement then has no limit of 65,535 values, and its text does not change with their number.
+//
+// Package sqltext finds the lists, the server says what types their parameters would have had,
+// and package relation makes the arrays. A list that cannot be folded exactly is left as it is.
 package fold
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+
+	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
 
-// Fold returns the statement and arguments to pass to conn in place of sql and args.
+const (
+	// MinParams is the fewest parameters that a folded list has. With fewer, folding
+	// saves less than the round trip that finds their types.
+	MinParams = 256
+	// minRows leaves alone a few wide rows, whose arrays would be nearly as many as their
+	// parameters. So few rows cannot pass maxParams, since a table has at most 1,600 columns.
+	minRows = 32
+	// maxParams is the extended protocol's limit.
+	maxParams = math.MaxUint16
+)
+
+// Fold returns the statement and arguments to pass to conn in place of sql and args, which
+// may start with pgx's options. It does not change args.
+//
+// It returns an error if the statement has too many parameters to go out unfolded, if a
+// rewriter fails, or if a question to the server is interrupted. It aborts no transaction.
 func Fold(ctx context.Context, conn *pgx.Conn, sql string, args []any) (string, []any, error) {
+	if len(args) < MinParams {
+		return sql, args, nil
+	}
+	return foldLong(ctx, conn, sql, args)
+}
+
+func foldLong(ctx context.Context, conn *pgx.Conn, sql string, args []any) (string, []any, error) {
+	c := catalog.For(conn)
+	if c.Conn.Closed() || c.Conn.Busy() || c.Conn.Status() == pipeline.Aborted {
+		return sql, args, nil // pgx has the right error for each
+	}
+	mode, rewriter, values := pipeline.SplitArgs(args)
+	options := slices.DeleteFunc(slices.Clone(args[:len(args)-len(values)]), isRewriter)
+	if rewriter != nil {
+		var err error
+		sql, values, err = rewriter.RewriteQuery(ctx, conn, sql, values)
+		if err != nil {
+			return "", nil, fmt.Errorf("rewrite query failed: %w", err)
+		}
+		args = slices.Concat(options, values) // it must not run twice
+	}
+
+	f := folder{catalog: c, mode: cmp.Or(mode, c.Conn.Mode())}
+	folded, err := f.fold(ctx, statement{sql, values})
+	switch {
+	case err == nil:
+		return folded.sql, slices.Concat(options, folded.args), nil
+	case ctx.Err() != nil || c.Conn.Closed() || c.Conn.Status() == pipeline.Aborted || interrupted(err):
+		return "", nil, err
+	case !f.fits(values):
+		return "", nil, fmt.Errorf("pgtemp: the statement has %d parameters, PostgreSQL takes %d, and they cannot be sent as arrays: %w",
+			len(values), maxParams, err)
+	}
 	return sql, args, nil
 }
+
+func isRewriter(arg any) bool {
+	_, ok := arg.(pgx.QueryRewriter)
+	return ok
+}
+
+// interrupted reports whether a cancel request or a timeout ended a wait, which the
+// unfolded statement must not then start again.
+func interrupted(err error) bool {
+	code := pipeline.ServerError(err).Code
+	return code == pgerrcode.QueryCanceled || code == pgerrcode.LockNotAvailable
+}
+
+type statement struct {
+	sql  string
+	args []any
+}
+
+// folder folds statements for one connection and exec mode.
+type folder struct {
+	catalog *catalog.Catalog
+	mode    pgx.QueryExecMode
+}
+
+// fits reports whether pgx can send that many values. The simple protocol has no parameters.
+func (f folder) fits(values []any) bool {
+	return len(values) <= maxParams || f.mode == pgx.QueryExecModeSimpleProtocol
+}
+
+// fold folds as many of the statement's lists as it can. If that is none, or too few, the error says why.
+func (f folder) fold(ctx context.Context, st statement) (statement, error) {
+	switch encoding := f.catalog.Conn.Pgx().PgConn().ParameterStatus("client_encoding"); encoding {
+	case "BIG5", "GB18030", "GBK", "JOHAB", "SHIFT_JIS_2004", "SJIS", "UHC":
+		// The second byte of a character can look like a backslash, which an array literal would escape.
+		return st, fmt.Errorf("the client encoding is %s", encoding)
+	}
+	backslashes := f.catalog.Conn.Backslashes()
+	lists, reason := sqltext.FindLists(st.sql, backslashes, len(st.args), minRows, MinParams)
+	for len(lists) > 0 {
+		outline := sqltext.CutLists(st.sql, backslashes, st.args, lists)
+		if !f.fits(outline.Args) {
+			break
+		}
+		folded, err := f.foldLists(ctx, outline, lists, st.args)
+		var unfit *listError
+		if !errors.As(err, &unfit) {
+			return folded, err
+		}
+		lists = slices.Delete(lists, unfit.index, unfit.index+1)
+		reason = err
+	}
+	return st, cmp.Or(reason, errNoList)
+}
+
+var errNoList = errors.New("they are not in a long list after IN or INSERT … VALUES")
+
+// listError says why one list cannot be folded, though the others may be.
+type listError struct {
+	error
+	index int
+}
+
+func (e *listError) Unwrap() error { return e.error }

@@ -1,0 +1,133 @@
+package fold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/relation"
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+)
+
+// foldLists folds all the lists that were cut out of the outline, or none.
+func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []*sqltext.ParamList, args []any) (statement, error) {
+	short, err := f.describeShortCopy(ctx, outline, lists)
+	if err != nil {
+		return statement{}, err
+	}
+	types, err := f.catalog.ParamTypes(ctx, short.ParamOIDs[len(outline.Args):])
+	if err != nil {
+		return statement{}, err
+	}
+	folded := statement{args: slices.Clone(outline.Args)}
+	replacements := make([]string, len(lists))
+	for i, list := range lists {
+		replacement, err := f.foldList(list, types[:list.Width()], list.Values(args), len(folded.args)+1)
+		if err != nil {
+			return statement{}, &listError{err, i}
+		}
+		replacements[i] = replacement.sql
+		folded.args = append(folded.args, replacement.args...)
+		types = types[sqltext.ShortRows*list.Width():]
+	}
+	folded.sql = outline.SQL(replacements)
+	return folded, f.verify(ctx, folded.sql, short, len(outline.Args))
+}
+
+// describeShortCopy asks the server about the statement with every list cut short.
+//
+// The answer is never cached. After a column's type changes, arrays of the old type can be
+// cast to the new one without an error, and any check for that would cost this round trip too.
+func (f folder) describeShortCopy(ctx context.Context, outline sqltext.Outline, lists []*sqltext.ParamList) (*pgconn.StatementDescription, error) {
+	params := len(outline.Args)
+	replacements := make([]string, len(lists))
+	for i, list := range lists {
+		replacements[i] = list.Short(params + 1)
+		params += sqltext.ShortRows * list.Width()
+	}
+	if params > maxParams {
+		return nil, errors.New("too many of them are outside the lists")
+	}
+	description, err := f.catalog.Conn.Describe(ctx, outline.SQL(replacements))
+	if err != nil {
+		return nil, err
+	}
+	if len(description.ParamOIDs) != params {
+		return nil, errors.New("this kind of statement takes no parameters")
+	}
+	return description, nil
+}
+
+// foldList returns what takes the list's place, and its arrays.
+func (f folder) foldList(list *sqltext.ParamList, types []catalog.ParamType, values []any, firstParam int) (statement, error) {
+	for _, t := range types {
+		if !f.canCarry(list.Kind, t) {
+			return statement{}, fmt.Errorf("the list holds values of type %s", t.Name)
+		}
+	}
+	literals := f.mode == pgx.QueryExecModeExec || f.mode == pgx.QueryExecModeSimpleProtocol
+	rows, err := relation.ReadParams(f.catalog.Conn.Pgx().TypeMap(), types, values, firstParam, literals)
+	if err != nil {
+		return statement{}, err
+	}
+	array, isOneArray := rows.Array()
+	if list.Kind == sqltext.InValues && isOneArray {
+		if f.mode == pgx.QueryExecModeCacheStatement {
+			array = withCustomPlan(array, types[0])
+		}
+		return statement{list.Any(array), rows.Args}, nil
+	}
+	// An INSERT has one plan for any number of rows. NOT IN is hashed only while it looks small.
+	estimate := list.Kind != sqltext.InsertValues && !list.Not
+	return statement{list.Select(rows.Columns(), rows.From(estimate)), rows.Args}, nil
+}
+
+// canCarry reports whether arrays can stand in for a list's parameters of the type.
+func (f folder) canCarry(kind sqltext.ListKind, t catalog.ParamType) bool {
+	switch {
+	case t.Pseudo:
+		return false
+	case kind == sqltext.InValues:
+		// Only then does the server itself take IN to mean = ANY.
+		return t.ArrayOID != 0
+	case f.mode == pgx.QueryExecModeSimpleProtocol:
+		// Values are literals there, and '1' is an hour to an interval hour column but a second to an array.
+		return t.OID != pgtype.IntervalOID
+	}
+	return true
+}
+
+// withCustomPlan returns the array in a form that the server plans with its values each time,
+// as it would have planned the list.
+//
+// A generic plan takes any array for 10 elements, so it looks cheap, and then searches the whole
+// array for every row where a custom plan would hash it. This subquery never runs, because the
+// array is never NULL. A custom plan drops it, and a generic plan is priced out by it.
+func withCustomPlan(array string, element catalog.ParamType) string {
+	return "COALESCE(" + array + ", ARRAY(SELECT NULL::" + element.Name +
+		" FROM pg_catalog.generate_series(1, 1000000000000) AS prefer_custom_plan WHERE " + array + " IS NULL))"
+}
+
+var verified catalog.Cache[string, struct{}]
+
+// verify makes sure, once for each folded text, that the server accepts it, and gives its
+// results and its first parameters the same types as the short copy's.
+func (f folder) verify(ctx context.Context, sql string, short *pgconn.StatementDescription, params int) error {
+	_, err := verified.Get(f.catalog, sql, func() (none struct{}, err error) {
+		folded, err := f.catalog.Conn.Describe(ctx, sql)
+		if err != nil {
+			return none, fmt.Errorf("an array cannot stand where the list does: %w", err)
+		}
+		if !slices.Equal(folded.ParamOIDs[:params], short.ParamOIDs[:params]) || !slices.Equal(folded.Fields, short.Fields) {
+			return none, errors.New("arrays would change the types of the statement's results or other parameters")
+		}
+		return none, nil
+	})
+	return err
+}
