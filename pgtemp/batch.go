@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -18,22 +17,9 @@ func (c *Conn) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	if err := br.open(ctx, c); err != nil {
 		return pgx.FailedBatchResults(b, err)
 	}
-	// The caller's batch keeps its text, so that sending it again is checked again.
-	sent := b
-	for i, query := range b.QueuedQueries {
-		text, err := br.st.Add(query.SQL, query.Arguments)
-		if err != nil {
-			return pgx.FailedBatchResults(b, err)
-		}
-		if text == query.SQL {
-			continue
-		}
-		if sent == b {
-			clone := *b
-			clone.QueuedQueries = slices.Clone(b.QueuedQueries)
-			sent = &clone
-		}
-		sent.QueuedQueries[i] = &pgx.QueuedQuery{SQL: text, Arguments: query.Arguments, Fn: query.Fn}
+	sent, err := br.st.AddBatch(b)
+	if err != nil {
+		return pgx.FailedBatchResults(b, err)
 	}
 	br.BatchResults = br.st.Sender().SendBatch(ctx, sent)
 	return br

@@ -58,5 +58,6 @@ const (
 	CauseDead     = session.CauseDead     // the connection failed
 	CauseClosed   = session.CauseClosed   // the connection was closed
 	CauseTxEnd    = session.CauseTxEnd    // its transaction ended behind a pooler, or inside a callback
+	CauseLoad     = session.CauseLoad     // its rows were to go with the next statement, and that failed
 	CauseRefill   = session.CauseRefill   // its Refill failed
 )

@@ -5,9 +5,8 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
@@ -80,16 +79,7 @@ func (r *rows) Scan(dest ...any) error {
 }
 
 // failedRows returns closed rows that report err.
-func failedRows(err error) pgx.Rows {
-	inner, _ := pgx.FailedBatchResults(&pgx.Batch{}, err).Query()
-	return noRows{inner}
-}
-
-type noRows struct{ pgx.Rows }
-
-func (noRows) FieldDescriptions() []pgconn.FieldDescription { return nil }
-func (noRows) TypeMap() *pgtype.Map                         { return pgtype.NewMap() }
-func (r noRows) Scan(...any) error                          { return r.Err() }
+func failedRows(err error) pgx.Rows { return pipeline.FailedRows(err) }
 
 // row is the result of QueryRow.
 type row struct {

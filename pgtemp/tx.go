@@ -201,6 +201,10 @@ func (t *tx) LargeObjects() pgx.LargeObjects {
 	case t.conn.via != nil:
 		return t.conn.via.LargeObjects()
 	default:
+		// They use the pgx connection, so a BEGIN that is waiting for a statement must go first.
+		if t.conn.s.Do(context.Background(), func(*pgx.Conn) error { return nil }) != nil && t.conn.idle() {
+			return closedTx.LargeObjects()
+		}
 		return stateOf(t.conn.s).largeObjects()
 	}
 }

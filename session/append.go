@@ -16,17 +16,14 @@ import (
 // append adds rows to a lease, and analyzes it whenever they have doubled. It never
 // creates the table: that would revive a lost lease without its rows.
 func (ld *loader) append(ctx context.Context, l *Lease, source rowset.Source) error {
-	t := l.table()
-	name := qualified(t.Name())
 	layout, err := ld.appendLayout(l.layout, source)
 	if err != nil {
 		return err
 	}
-	// The owner may have changed the columns' types.
-	sameTypes := pipeline.Statement{SQL: "SELECT " + catalog.SameTypes(sqltext.QuoteAll("t.", layout.Names), layout.Types) + catalog.FromNullRow(name)}
 	before := int(l.rows.Load())
 	analyzed := false
 	analyzeAfter := func(added int) []pipeline.Statement {
+		t := l.table()
 		analyzed = added < 0 || before+added >= 2*max(t.Data.size.statRows, fewRows)
 		if !analyzed {
 			return nil
@@ -35,41 +32,54 @@ func (ld *loader) append(ctx context.Context, l *Lease, source rowset.Source) er
 	}
 
 	rows, err := layout.Read(ctx, source, relation.Options{Limit: loadLimit, Table: func() (*relation.Table, error) {
+		if err := ld.readyToAppend(ctx, l); err != nil {
+			return nil, err
+		}
+		t := l.table()
 		// Under row-level security, only a table's owner may COPY into it.
 		return &relation.Table{
-			Name:   name,
-			Before: []pipeline.Statement{sameTypes, becomeOwner(t.Name())},
+			Name:   qualified(t.Name()),
+			Before: []pipeline.Statement{sameTypes(t, layout), becomeOwner(t.Name())},
 			After:  append([]pipeline.Statement{leaveOwner}, analyzeAfter(source.Len())...),
-		}, l.stillHolds(t)
+		}, nil
 	}})
 	if err != nil {
 		return err
 	}
+	if ld.addToPending(l, rows) {
+		return nil
+	}
 	defer rows.Close()
 	if !rows.Copied && rows.Count > 0 {
-		if err := l.stillHolds(t); err != nil {
+		if err := ld.readyToAppend(ctx, l); err != nil {
 			return err
 		}
-		insert := insertArrays(t, layout, rows)
+		insert := insertArrays(l.table(), rows)
 		insert.Prepare = false // a rule of the owner's could leave it a no-op that outlives the table
-		body := append([]pipeline.Statement{sameTypes, insert}, analyzeAfter(rows.Count)...)
+		body := append([]pipeline.Statement{sameTypes(l.table(), layout), insert}, analyzeAfter(rows.Count)...)
 		if err := ld.backend.wire.Send(ctx, pipeline.Batch{Body: body}); err != nil {
 			return err
 		}
 	}
 	l.noteAdded(loadSize{rows.Count, rows.Bytes}, analyzed)
 	if analyzed {
-		ld.addStatisticsIfLarge(ctx, t, before+rows.Count)
+		ld.addStatisticsIfLarge(ctx, l.table(), before+rows.Count)
 	}
 	return nil
 }
 
-// stillHolds checks a lease again after a source has run, since that is the user's code.
-func (l *Lease) stillHolds(t *table) error {
-	if err := l.Err(); err != nil || l.table() == t {
+// readyToAppend comes once a source has run. That is the user's code, and may have ended the lease.
+func (ld *loader) readyToAppend(ctx context.Context, l *Lease) error {
+	if err := ld.sendPending(ctx); err != nil {
 		return err
 	}
-	return fmt.Errorf("%w: the lease was rebuilt while its new rows were being read", pool.ErrLost)
+	return l.Err()
+}
+
+// sameTypes returns a statement that fails if the owner has changed the columns' types.
+func sameTypes(t *table, layout *relation.Layout) pipeline.Statement {
+	check := catalog.SameTypes(sqltext.QuoteAll("t.", layout.Names), layout.Types)
+	return pipeline.Statement{SQL: "SELECT " + check + catalog.FromNullRow(qualified(t.Name()))}
 }
 
 type appendKey struct {
@@ -108,6 +118,9 @@ func (ld *loader) appendLayout(of *relation.Layout, source rowset.Source) (*rela
 
 // analyze renews a lease's statistics, after its owner may have written any number of rows.
 func (ld *loader) analyze(ctx context.Context, l *Lease) error {
+	if err := ld.sendPending(ctx); err != nil {
+		return err
+	}
 	t := l.table()
 	t.Data.size.statPages = 0
 	rows := 0

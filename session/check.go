@@ -13,19 +13,22 @@ const definitionSQL = `concat_ws(' ', c.oid, c.relowner, c.relacl, c.reloptions,
   ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
   ARRAY(SELECT xmin FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid))`
 
+const toastSizeSQL = "coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0)"
+
 const definitionUnchanged pipeline.Assertion = "pgtemp: the table has been altered"
 
 // checkSQL fails unless the table $1 exists and has the definition $2, if that is not empty.
 // It writes the token $4 to the setting $3 or, if $4 is empty, reads it.
-var checkSQL = `SELECT oid, pg_relation_size(oid), definition,
+var checkSQL = `SELECT oid, pg_relation_size(oid), ` + toastSizeSQL + `, definition,
   coalesce(CASE $4::text WHEN '' THEN current_setting($3, true) ELSE set_config($3, $4, false) END, ''),
   ` + definitionUnchanged.SQL("$2::text IN ('', definition)") + `
-FROM (SELECT c.oid, ` + definitionSQL + ` AS definition FROM pg_class c WHERE c.oid = $1::regclass OFFSET 0) t`
+FROM (SELECT c.oid, c.reltoastrelid, ` + definitionSQL + ` AS definition FROM pg_class c WHERE c.oid = $1::regclass OFFSET 0) t`
 
 // tableCheck is one run of checkSQL, which comes before a table is emptied or filled.
 type tableCheck struct {
 	oid        uint32
 	bytes      int64
+	toastBytes int
 	definition string
 	token      string
 }
@@ -36,11 +39,17 @@ func (c *tableCheck) statement(t *table, definition, newToken string) pipeline.S
 		SQL:     checkSQL,
 		Prepare: true,
 		Args:    pipeline.Text(qualified(t.Name()), definition, t.Data.tokenSetting, newToken),
-		Scan:    []any{&c.oid, &c.bytes, &c.definition, &c.token, nil},
+		Scan:    []any{&c.oid, &c.bytes, &c.toastBytes, &c.definition, &c.token, nil},
 	}
 }
 
 func (c *tableCheck) pages() int { return int(c.bytes / pageSize) }
+
+// noteSize records the size that the check found.
+func (c *tableCheck) noteSize(t *table) {
+	t.Data.size.pages = c.pages()
+	t.Data.size.bytes = c.toastBytes
+}
 
 // declare records that the table, as the check found it, is what we made it.
 func (c *tableCheck) declare(t *table) {

@@ -37,6 +37,7 @@ const (
 	CauseDead     Cause = "the connection died"
 	CauseClosed   Cause = "the connection was closed"
 	CauseTxEnd    Cause = "the transaction that it lived in ended"
+	CauseLoad     Cause = "sending its rows failed"
 	CauseRefill   Cause = "refilling it failed"
 )
 

@@ -25,12 +25,25 @@ type handout struct {
 	// its own, so it neither slows the caller's commit nor dies with a rollback.
 	thenBegin bool
 
+	// What is to be loaded.
+	class pool.Class
+	size  loadSize       // a guess, unless rows has them
+	rows  *relation.Rows // nil if they follow by COPY or from a query
+	// fromQuery is set if a query is to fill the table, which is then analyzed if need be.
+	// resultCheck, if there is one, fails unless the query still has the table's columns.
+	fromQuery   bool
+	resultCheck []pipeline.Statement
+
+	// The latest try.
 	cannotReset bool
-	plan        plan // of the latest try
+	plan        plan
+	check       tableCheck
+	loadToken   string
 	created     bool
 }
 
 // loadRows takes a table and fills it: in one round trip from arrays, or by COPY in a second.
+// If the server cannot refuse the arrays, they wait for the user's next statement.
 func (h *handout) loadRows(ctx context.Context, source rowset.Source) error {
 	return relation.Use(ctx, h.loader.backend.catalog, source, func(layout *relation.Layout) error {
 		h.lease.layout = layout
@@ -39,46 +52,54 @@ func (h *handout) loadRows(ctx context.Context, source rowset.Source) error {
 			if count < 0 {
 				count = pool.SmallRows + 1
 			}
-			return h.startCopy(ctx, pool.ClassOf(count), loadSize{count, count * len(layout.Names) * valueBytes})
+			return h.startCopy(ctx, pool.ClassOf(count), guessSize(count, layout))
 		}})
 		if err != nil {
 			return h.explain(err)
 		}
-		defer rows.Close()
-		if !rows.Copied {
-			err = h.loadArrays(ctx, rows)
+		h.size = loadSize{rows.Count, rows.Bytes}
+		if rows.Copied {
+			rows.Close()
+			h.finish()
+			return nil
 		}
+		h.class = pool.ClassOf(rows.Count)
+		h.rows = rows
+		if h.postpone() {
+			return nil
+		}
+		return h.loadArrays(ctx)
+	})
+}
+
+func guessSize(rows int, layout *relation.Layout) loadSize {
+	return loadSize{rows, rows * len(layout.Names) * valueBytes}
+}
+
+// loadArrays sends the rows now.
+func (h *handout) loadArrays(ctx context.Context) error {
+	rows := h.rows
+	defer rows.Close()
+	err := h.place(ctx)
+	if refusedValue(err) && !h.loader.backend.inTx() {
+		// Only COPY says in which row and column the server found fault.
+		var target *relation.Table
+		target, err = h.startCopy(ctx, h.class, h.size)
 		if err == nil {
-			h.finish(loadSize{rows.Count, rows.Bytes})
+			err = h.explain(rows.CopyInto(ctx, target))
 		}
-		return err
-	})
+	}
+	if err == nil {
+		h.finish()
+	}
+	return err
 }
 
-func (h *handout) loadArrays(ctx context.Context, rows *relation.Rows) error {
-	n := loadSize{rows.Count, rows.Bytes}
-	err := h.place(ctx, pool.ClassOf(n.rows), n, func(t *table) []pipeline.Statement {
-		if n.rows == 0 {
-			return h.withEnding(t, nil)
-		}
-		return h.withEnding(t, []pipeline.Statement{insertArrays(t, h.lease.layout, rows)})
-	})
-	if err == nil || !refusedValue(err) || h.loader.backend.inTx() {
-		return err
-	}
-	// Only COPY says in which row and column the server found fault.
-	target, err := h.startCopy(ctx, pool.ClassOf(n.rows), n)
-	if err != nil {
-		return err
-	}
-	return h.explain(rows.CopyInto(ctx, target))
-}
-
-func insertArrays(t *table, layout *relation.Layout, rows *relation.Rows) pipeline.Statement {
+func insertArrays(t *table, rows *relation.Rows) pipeline.Statement {
 	sql := &t.Data.sql
-	if sql.layout != layout {
-		sql.layout = layout
-		sql.insert = layout.InsertSQL(qualified(t.Name()))
+	if sql.layout != rows.Layout() {
+		sql.layout = rows.Layout()
+		sql.insert = sql.layout.InsertSQL(qualified(t.Name()))
 	}
 	return pipeline.Statement{SQL: sql.insert, Args: rows.Arrays(), Binary: true, Prepare: !isNamed(t)}
 }
@@ -86,7 +107,10 @@ func insertArrays(t *table, layout *relation.Layout, rows *relation.Rows) pipeli
 // startCopy takes an empty table for a COPY. A stream cannot be read twice, so whatever
 // might have to be tried again comes first.
 func (h *handout) startCopy(ctx context.Context, class pool.Class, expected loadSize) (*relation.Table, error) {
-	if err := h.place(ctx, class, expected, nil); err != nil {
+	h.class = class
+	h.size = expected
+	h.rows = nil
+	if err := h.place(ctx); err != nil {
 		return nil, err
 	}
 	t := h.lease.table()
@@ -118,20 +142,17 @@ func (h *handout) withEnding(t *table, statements []pipeline.Statement) []pipeli
 // maxTries allows for a dead name, an altered table and one that cannot be reset, in turn.
 const maxTries = 5
 
-// place takes a table for a load of about the given size, and empties it. If fill is not nil,
-// its statements go in the same round trip. A failure that is the table's fault is tried again.
-func (h *handout) place(ctx context.Context, class pool.Class, n loadSize, fill func(*table) []pipeline.Statement) error {
+// place takes a table and empties it. Any arrays go in the same round trip.
+// A failure that is the table's fault is tried again.
+func (h *handout) place(ctx context.Context) error {
 	ld := h.loader
 	for try := 1; ; try++ {
-		t, err := ld.take(ctx, h.lease, class)
+		t, err := ld.take(ctx, h.lease, h.class)
 		if err != nil {
 			return err
 		}
-		h.plan = planLoad(situation{
-			exists: t.Data.exists(), hasStatistics: hasStatistics(t), size: t.Data.size, class: class, load: n,
-			inTx: ld.backend.inTx(), cannotReset: h.cannotReset, now: time.Now(), maxAge: ld.config.MaxTableAge,
-		})
-		err = h.send(ctx, t, fill)
+		h.makePlan(t)
+		err = h.send(ctx, t)
 		if err == nil {
 			h.placed(ctx, t)
 			return nil
@@ -143,52 +164,73 @@ func (h *handout) place(ctx context.Context, class pool.Class, n loadSize, fill 
 	}
 }
 
+func (h *handout) makePlan(t *table) {
+	h.plan = planLoad(situation{
+		exists: t.Data.exists(), hasStatistics: hasStatistics(t), size: t.Data.size, load: h.size,
+		inTx: h.loader.backend.inTx(), cannotReset: h.cannotReset, now: time.Now(), maxAge: h.loader.config.MaxTableAge,
+	})
+	h.plan.analyze = h.plan.analyze && !h.fromQuery
+}
+
 // errBloated makes a hand-out start again, with a reset.
 var errBloated = errors.New("pgtemp: the table's last owner left it far bigger than expected")
 
-// send makes the table right, empties it and fills it. A table is never trusted to be empty,
-// because a rollback brings rows back.
-func (h *handout) send(ctx context.Context, t *table, fill func(*table) []pipeline.Statement) error {
-	ld := h.loader
-	h.lease.loadToken = ""
-	if ld.backend.inTx() {
-		h.lease.loadToken = newLoadToken()
+func (h *handout) send(ctx context.Context, t *table) error {
+	var batch pipeline.Batch
+	if err := h.addTo(ctx, &batch, t); err != nil {
+		return err
 	}
-	var check tableCheck
-	batch := pipeline.Batch{Guarded: h.lease.layout.Check()}
+	if err := h.loader.registry.send(ctx, batch); err != nil {
+		return err
+	}
+	h.check.declare(t)
+	h.check.noteSize(t)
+	if h.plan.create || h.plan.reset || h.cannotReset || h.check.pages() <= 2*h.plan.budget {
+		return nil
+	}
+	if batch.Control != nil {
+		h.loader.backend.wire.RollBack(ctx)
+	}
+	return errBloated
+}
+
+// addTo adds what makes the table right, empties it and fills it. A table is never trusted
+// to be empty, because a rollback brings rows back.
+func (h *handout) addTo(ctx context.Context, batch *pipeline.Batch, t *table) error {
+	ld := h.loader
+	t.Data.mayHoldRows = true
+	h.loadToken = ""
+	if ld.backend.inTx() {
+		h.loadToken = newLoadToken()
+	}
+	batch.Guarded = append(batch.Guarded, h.lease.layout.Check()...)
+	batch.Guarded = append(batch.Guarded, h.resultCheck...)
 	if h.plan.create {
 		batch.Guarded = append(batch.Guarded, h.create(ctx, t)...)
 		t.Data.definition = ""
 	}
-	batch.Guarded = append(batch.Guarded, check.statement(t, t.Data.definition, h.lease.loadToken))
+	batch.Guarded = append(batch.Guarded, h.check.statement(t, t.Data.definition, h.loadToken))
 	switch {
 	case h.plan.reset:
-		if err := ld.cleaner.addTruncates(ctx, &batch, t); err != nil {
+		if err := ld.cleaner.addTruncates(ctx, batch, t); err != nil {
 			return err
 		}
 	case !h.plan.create:
 		batch.Body = append(batch.Body, deleteAll(t))
 	}
-	if fill != nil {
-		batch.Control = h.opening()
-		batch.Body = append(batch.Body, fill(t)...)
-	} else if h.plan.create || h.plan.reset {
-		batch.Body = ld.backend.committing(batch.Body)
-	}
 
-	t.Data.mayHoldRows = true
-	if err := ld.registry.send(ctx, batch); err != nil {
-		return err
-	}
-	check.declare(t)
-	t.Data.size.pages = check.pages()
-	if h.plan.create || h.plan.reset || h.cannotReset || check.pages() <= 2*h.plan.budget {
+	if h.rows == nil {
+		if h.plan.create || h.plan.reset {
+			batch.Body = ld.backend.committing(batch.Body)
+		}
 		return nil
 	}
-	if batch.Control != nil {
-		ld.backend.wire.RollBack(ctx)
+	if h.rows.Count > 0 {
+		batch.Body = append(batch.Body, insertArrays(t, h.rows))
 	}
-	return errBloated
+	batch.Control = h.opening()
+	batch.Body = h.withEnding(t, batch.Body)
+	return nil
 }
 
 // create returns the statements that make a table.
@@ -222,7 +264,7 @@ func (h *handout) placed(ctx context.Context, t *table) {
 	}
 	ld.registry.markers.Clear(t.Name())
 	l.loaded = true
-	l.rows.Store(0)
+	l.loadToken = h.loadToken
 	ld.tx.levels.Note(t, record{Lease: l})
 	if l.request.Scope != nil {
 		l.request.Scope.add(l)
@@ -234,10 +276,11 @@ func (h *handout) placed(ctx context.Context, t *table) {
 }
 
 // finish records that the rows are in.
-func (h *handout) finish(n loadSize) {
+func (h *handout) finish() {
 	ld, l := h.loader, h.lease
 	t := l.table()
-	l.noteAdded(n, h.plan.analyze)
+	l.rows.Store(0)
+	l.noteAdded(h.size, h.plan.analyze)
 	if size := t.Data.size; size.budget > 0 && size.pages > size.budget {
 		ld.registry.owed.reset = true
 	}

@@ -46,6 +46,7 @@ type Lease struct {
 	// These belong to the goroutine that uses the connection.
 	layout      *relation.Layout
 	loaded      bool
+	pending     bool   // its load is waiting for the next statement
 	loadToken   string // what the table's token setting holds, unless a rollback undid the load
 	reportedOld bool
 }
@@ -57,7 +58,7 @@ func (s *Session) Lease(ctx context.Context, req Request) (*Lease, error) {
 
 // lease hands out a table that load fills.
 func (s *Session) lease(ctx context.Context, req Request, load func(*handout) error) (*Lease, error) {
-	if err := s.enter(ctx); err != nil {
+	if err := s.enterLeavingLoads(ctx); err != nil {
 		return nil, err
 	}
 	defer s.restarts.postpone()()
@@ -153,7 +154,7 @@ func (l *Lease) Analyze(ctx context.Context) error {
 // use runs work of our own on a lease that its owner holds.
 func (l *Lease) use(ctx context.Context, work func() error) error {
 	s := l.session
-	if err := s.enter(ctx); err != nil {
+	if err := s.enterLeavingLoads(ctx); err != nil {
 		return lossOf([]*Lease{l}, err)
 	}
 	defer s.restarts.postpone()()
@@ -195,7 +196,7 @@ func (s *Session) refill(ctx context.Context, l *Lease) error {
 }
 
 func (s *Session) loadAgain(ctx context.Context, l *Lease) error {
-	h := handout{loader: s.loader, lease: l}
+	h := &handout{loader: s.loader, lease: l}
 	if err := h.loadRows(ctx, l.request.Rows); err != nil {
 		return err
 	}

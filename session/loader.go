@@ -20,6 +20,8 @@ type loader struct {
 	registry *registry
 	cleaner  *cleaner
 
+	// pending are the hand-outs whose loads are waiting for the next statement.
+	pending []*handout
 	// namedColumns has the columns that each name of the user's stands for.
 	namedColumns map[string]string
 }
@@ -36,12 +38,13 @@ func (ld *loader) handOut(ctx context.Context, l *Lease, load func(*handout) err
 	granted := false
 	defer func() {
 		if !granted && l.hold != nil {
+			l.pending = false
 			l.hold.Release()
 			ld.registry.noteEnded(l.table())
 		}
 	}()
-	h := handout{loader: ld, lease: l}
-	if err := load(&h); err != nil {
+	h := &handout{loader: ld, lease: l}
+	if err := load(h); err != nil {
 		return err
 	}
 	granted = true

@@ -37,7 +37,6 @@ type situation struct {
 	exists        bool
 	hasStatistics bool
 	size          tableSize
-	class         pool.Class
 	load          loadSize
 	inTx          bool
 	cannotReset   bool // a cursor is open on the table, or the transaction is read-only
@@ -66,7 +65,7 @@ func planLoad(s situation) plan {
 // budget is zero for a load that should start on an empty file: a large one, or an empty
 // one, whose count of zero rows to a page would stick when its owner fills it.
 func (s *situation) budget() int {
-	if s.class == pool.Large || s.class == pool.Unsized {
+	if s.load.rows == 0 || s.load.rows > pool.SmallRows {
 		return 0
 	}
 	// Every scan pays for the dead pages, and a reset's cost is shared by the loads

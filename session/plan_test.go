@@ -31,12 +31,12 @@ func TestPlanLoad(t *testing.T) {
 			s.cannotReset = true
 			s.maxAge = time.Second
 		}, plan{budget: 12}},
-		"a large load starts on an empty file":  {func(s *situation) { s.class = pool.Large }, plan{reset: true, analyze: true}},
-		"an empty load starts on an empty file": {func(s *situation) { s.class = pool.Unsized }, plan{reset: true, analyze: true}},
+		"a large load starts on an empty file":  {func(s *situation) { s.load.rows = pool.SmallRows + 1 }, plan{reset: true, analyze: true}},
+		"an empty load starts on an empty file": {func(s *situation) { s.load = loadSize{} }, plan{reset: true, analyze: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := situation{
-				exists: true, class: pool.ClassOf(10), load: loadSize{rows: 10, bytes: 300}, now: now, maxAge: time.Hour,
+				exists: true, load: loadSize{rows: 10, bytes: 300}, now: now, maxAge: time.Hour,
 				size: tableSize{pages: 1, statRows: 10, statPages: 1, resetAt: now.Add(-time.Minute)},
 			}
 			tc.change(&s)

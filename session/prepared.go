@@ -57,6 +57,9 @@ func (s *Session) Prepare(ctx context.Context, via Sender, name, sql string) (*p
 	if err := s.Start(ctx, &st, via); err != nil {
 		return nil, err
 	}
+	if err := s.loader.sendPending(ctx); err != nil {
+		return nil, err
+	}
 	st.script.onlyPrepared = true
 	text, err := st.add(sql, nil)
 	if err != nil {

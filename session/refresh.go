@@ -10,7 +10,7 @@ import (
 	"github.com/gopgtemp/go-pgtemp/pool"
 )
 
-const catalogSQL = `SELECT relname, oid, pg_relation_size(oid), reltuples::int8, relpages, ` + markedSQL + `, ` + definitionSQL + `
+const catalogSQL = `SELECT relname, oid, pg_relation_size(oid), ` + toastSizeSQL + `, reltuples::int8, relpages, ` + markedSQL + `, ` + definitionSQL + `
 FROM pg_class c WHERE relname = ANY ($1::name[]) AND relnamespace = pg_my_temp_schema()`
 
 const whereAreWeSQL = "SELECT coalesce(pg_current_xact_id_if_assigned()::text, ''), " + backendIDSQL
@@ -43,7 +43,7 @@ func (r *registry) refreshFromCatalog(ctx context.Context, tables []*table) erro
 	)
 	err := r.send(ctx, pipeline.Batch{Guarded: []pipeline.Statement{{
 		SQL: catalogSQL, Prepare: true, Args: pipeline.Text(pipeline.Array(namesOf(tables))),
-		Scan: []any{&name, &entry.oid, &entry.bytes, &entry.statRows, &entry.statPages, &entry.marked, &entry.definition},
+		Scan: []any{&name, &entry.oid, &entry.bytes, &entry.toastBytes, &entry.statRows, &entry.statPages, &entry.marked, &entry.definition},
 		Row:  func() { entries[name] = entry },
 	}, {
 		SQL: whereAreWeSQL, Prepare: true, Scan: []any{&xid, &sharedID},
@@ -94,8 +94,8 @@ func namesOf(tables []*table) []string {
 
 func (r *registry) noteFound(t *table, entry *catalogEntry, xid string) {
 	r.noteSeen(t, true, xid)
+	entry.noteSize(t)
 	size := &t.Data.size
-	size.pages = entry.pages()
 	size.statRows = entry.statRows
 	size.statPages = entry.statPages
 	if size.resetAt.IsZero() {

@@ -169,6 +169,7 @@ func (r *registry) lose(l *Lease, cause Cause, err error) {
 // loseAll writes off every lease and table, because the backend is gone.
 func (r *registry) loseAll(cause Cause, err error) {
 	for _, l := range r.leases() {
+		l.loaded = l.loaded || l.pending
 		r.lose(l, cause, err)
 	}
 	for _, t := range r.pool.Tables() {

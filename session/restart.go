@@ -29,6 +29,9 @@ func (s *Session) restart(ctx context.Context, byPolicy bool) error {
 		s.catchUp(ctx)
 	}
 	alive := s.isAlive(ctx)
+	if err := s.loader.sendPending(ctx); alive && err != nil {
+		return s.restartError(ctx, err)
+	}
 	if err := s.checkRestart(ctx, alive, byPolicy); err != nil {
 		return s.restartError(ctx, err)
 	}

@@ -95,7 +95,7 @@ func (sc *Scope) add(l *Lease) {
 		sc.latest = make(map[*table]*Lease, 1)
 	}
 	earlier := sc.latest[l.table()]
-	if earlier != nil && !errors.Is(earlier.Err(), pool.ErrReleased) {
+	if earlier != nil && earlier != l && !errors.Is(earlier.Err(), pool.ErrReleased) {
 		sc.displaced = append(sc.displaced, earlier)
 	}
 	sc.latest[l.table()] = l
@@ -134,12 +134,17 @@ func (sc *Scope) Close(ctx context.Context, outcome error) error {
 		return cmp.Or(outcome, pipeline.ErrBusy)
 	}
 
+	if sc.ownsTx && s.loader.cancelBegin() {
+		// The callback sent nothing, so there is no transaction to end.
+		outcome = cmp.Or(outcome, ctx.Err())
+	}
 	needed := sc.neededLeases()
 	outcome = s.registry.observe(ctx, outcome)
 	s.tracker.catchUp(ctx)
 	err := sc.checkInTx(ctx, needed, outcome != nil)
 	outcome = cmp.Or(outcome, lossOf(needed, nil), err)
 	sc.releaseAll()
+	s.loader.dropEndedPending()
 	if s.backend.closed() {
 		return cmp.Or(outcome, s.registry.observe(ctx, pgconn.ErrConnClosed, needed...))
 	}

@@ -68,6 +68,9 @@ func (s *Session) Conn() *pgx.Conn { return s.backend.conn }
 // session, until the connection is given back or restarted. Each use of a lease in the transaction
 // that took it then first asks the server whether its load still stands.
 func (s *Session) MarkUnwatched() {
+	if len(s.loader.pending) > 0 && !s.backend.wire.Busy() {
+		s.registry.inBackground(context.Background(), s.loader.sendPending)
+	}
 	s.backend.userHasConn = true
 	s.tx.markUnwatched()
 	if s.restarts.dial != nil && !s.backend.closed() {
@@ -87,6 +90,14 @@ func (s *Session) Do(ctx context.Context, work func(*pgx.Conn) error) error {
 
 // enter comes before any work of our own that the user asked for.
 func (s *Session) enter(ctx context.Context) error {
+	if err := s.enterLeavingLoads(ctx); err != nil {
+		return err
+	}
+	return s.loader.sendPending(ctx)
+}
+
+// enterLeavingLoads is enter for work that does not depend on pending loads.
+func (s *Session) enterLeavingLoads(ctx context.Context) error {
 	if s.backend.wire.Busy() {
 		return pipeline.ErrBusy
 	}
@@ -99,6 +110,8 @@ func (s *Session) enter(ctx context.Context) error {
 		return s.registry.observe(ctx, pgconn.ErrConnClosed)
 	case s.backend.status() == pipeline.Aborted:
 		return errAborted
+	case s.loader.beginIsPending():
+		return s.loader.sendPending(ctx)
 	case s.backend.identified:
 		return nil
 	}
@@ -113,7 +126,7 @@ func (s *Session) enter(ctx context.Context) error {
 // is open, it then does the restart and the maintenance that are due.
 func (s *Session) catchUp(ctx context.Context) {
 	s.tracker.catchUp(ctx)
-	if s.backend.inTx() || !s.backend.identified || ctx.Err() != nil {
+	if s.backend.inTx() || s.loader.beginIsPending() || !s.backend.identified || ctx.Err() != nil {
 		return
 	}
 	s.restartIfDue(ctx)
@@ -152,6 +165,7 @@ func (s *Session) GiveBack(ctx context.Context) {
 		l.Abandon()
 		s.registry.release(l)
 	}
+	s.loader.dropEndedPending()
 	s.backend.userHasConn = false
 	if s.backend.closed() || s.backend.wire.Busy() {
 		return // a pool destroys such a connection

@@ -63,7 +63,7 @@ type tableSQL struct {
 // tableSize is what decides when a table is truncated and analyzed.
 type tableSize struct {
 	pages   int
-	bytes   int // loaded since the last reset; bounds the TOAST table, which pages leaves out
+	bytes   int // at most this many are in the TOAST table, which pages leaves out
 	budget  int // pages of dead rows that its last load would put up with
 	resetAt time.Time
 	// statRows and statPages are what the planner believes. statPages is zero if it has no row count.

@@ -25,13 +25,15 @@ type Sender interface {
 }
 
 // Statement is SQL of the user's on its way to the server: one string, or those of a batch.
-// It is the only way out for such SQL. Call [Session.Start], then Add for each string, send
-// the results with Sender, and call Finish once they have been read.
+// It is the only way out for such SQL. Call [Session.Start], then Add or AddBatch, send
+// what that returns with Sender, and call Finish once the results have been read.
 type Statement struct {
 	ctx     context.Context
 	session *Session
 	via     Sender
 	script  script
+	// carried is the one string, if pending loads are to go in its round trip.
+	carried string
 }
 
 // Start readies st, which must be zero. via, unless it is nil, is a transaction on the
@@ -51,8 +53,49 @@ func (s *Session) Start(ctx context.Context, st *Statement, via Sender) error {
 	return nil
 }
 
-// Add checks a string, and returns it with each lease name replaced by its table's.
+// Add checks the one string, and returns it with each lease name replaced by its table's.
 func (st *Statement) Add(sql string, args []any) (string, error) {
+	if st.script.count > 0 {
+		return "", errors.New("pgtemp: a Statement takes one string, or one batch")
+	}
+	if st.canCarry(sql, args) {
+		st.carried = sql
+		return st.add(sql, args)
+	}
+	if err := st.session.loader.sendPending(st.ctx); err != nil {
+		return "", err
+	}
+	st.script.statusBefore = st.session.backend.status()
+	return st.addOrExecute(sql, args)
+}
+
+// AddBatch is Add for a batch. The caller's keeps its text, so that sending it again is checked again.
+func (st *Statement) AddBatch(b *pgx.Batch) (*pgx.Batch, error) {
+	if err := st.session.loader.sendPending(st.ctx); err != nil {
+		return nil, err
+	}
+	st.script.statusBefore = st.session.backend.status()
+	checked := b
+	for i, query := range b.QueuedQueries {
+		text, err := st.addOrExecute(query.SQL, query.Arguments)
+		if err != nil {
+			return nil, err
+		}
+		if text == query.SQL {
+			continue
+		}
+		if checked == b {
+			clone := *b
+			clone.QueuedQueries = slices.Clone(b.QueuedQueries)
+			checked = &clone
+		}
+		checked.QueuedQueries[i] = &pgx.QueuedQuery{SQL: text, Arguments: query.Arguments, Fn: query.Fn}
+	}
+	return checked, nil
+}
+
+// addOrExecute takes SQL or, as pgx does, the name of a prepared statement.
+func (st *Statement) addOrExecute(sql string, args []any) (string, error) {
 	s := st.session
 	p, isPrepared := s.rewriter.prepared[sql]
 	if !isPrepared {
@@ -108,10 +151,13 @@ func (st *Statement) beforeControl(verb sqltext.Verb) error {
 	return nil
 }
 
-// Sender returns what is to send the strings that Add returned.
+// Sender returns what is to send the SQL. Loads that have been waiting go in the same round trip.
 func (st *Statement) Sender() Sender {
-	if st.via != nil {
+	switch {
+	case st.via != nil:
 		return st.via
+	case st.Carries():
+		return &carrier{Sender: st.session.backend.conn, session: st.session, sql: st.carried}
 	}
 	return st.session.backend.conn
 }
@@ -184,7 +230,7 @@ func (s *Session) CopyFrom(ctx context.Context, via Sender, table pgx.Identifier
 	if err := s.Start(ctx, &st, via); err != nil {
 		return 0, err
 	}
-	if _, err := st.add("COPY "+table.Sanitize(), nil); err != nil {
+	if _, err := st.Add("COPY "+table.Sanitize(), nil); err != nil {
 		return 0, err
 	}
 	if leases := st.script.leases; len(leases) > 0 {

@@ -77,9 +77,7 @@ type Cache[K comparable, V any] struct {
 
 // Get returns the cached value, or else builds and caches it.
 func (cache *Cache[K, V]) Get(c *Catalog, key K, build func() (V, error)) (V, error) {
-	entries, _ := c.caches[cache].(map[K]V)
-	if value, ok := entries[key]; ok {
-		c.hits++
+	if value, ok := cache.Lookup(c, key); ok {
 		return value, nil
 	}
 	value, err := build()
@@ -87,6 +85,16 @@ func (cache *Cache[K, V]) Get(c *Catalog, key K, build func() (V, error)) (V, er
 		cache.Put(c, key, value)
 	}
 	return value, err
+}
+
+// Lookup returns the cached value, if there is one.
+func (cache *Cache[K, V]) Lookup(c *Catalog, key K) (V, bool) {
+	entries, _ := c.caches[cache].(map[K]V)
+	value, ok := entries[key]
+	if ok {
+		c.hits++
+	}
+	return value, ok
 }
 
 // Put caches a value.

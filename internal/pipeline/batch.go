@@ -21,6 +21,8 @@ type Statement struct {
 	Row  func()
 	// Done, if set, is called once the statement has succeeded.
 	Done func(fields []pgconn.FieldDescription, tag pgconn.CommandTag)
+
+	onlyPrepare bool
 }
 
 // Statements returns statements that have no arguments and whose results are not read.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // ErrSourceFailed is all that the server, and so its log, hears of why a COPY was given up.
@@ -25,7 +26,7 @@ type Copy struct {
 // their results are not read. One of them is the COPY, whose data starts with header.
 func (c *Conn) StartCopy(ctx context.Context, all []Statement, header []byte) *Copy {
 	before := c.Status()
-	traced := c.traceStart(ctx, all)
+	traced, traceEnd := c.traceOwn(ctx, all)
 	r, w := io.Pipe()
 	result := make(chan error, 1)
 	c.copying = true
@@ -45,7 +46,7 @@ func (c *Conn) StartCopy(ctx context.Context, all []Statement, header []byte) *C
 		w.Close()
 		err := <-result
 		c.copying = false
-		c.traceEnd(traced, err)
+		traceEnd(pgconn.CommandTag{}, err)
 		if err == nil {
 			return cause
 		}

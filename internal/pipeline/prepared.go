@@ -19,29 +19,38 @@ type preparedCache struct {
 }
 
 type preparedStatement struct {
-	name   string
-	number int // in order of preparation
+	name        string
+	number      int                          // in order of preparation
+	description *pgconn.StatementDescription // nil until the server has accepted it
 }
 
-// name returns a statement for sql whose number is at least oldest, and queues its
-// preparation if there is none.
-func (c *preparedCache) name(p *pgconn.Pipeline, sql string, oldest int) string {
-	st, ok := c.bySQL[sql]
-	if ok && st.number >= oldest {
-		return st.name
+func (st *preparedStatement) send(p *pgconn.Pipeline, args [][]byte, formats []int16) {
+	if st.description == nil {
+		p.SendQueryPrepared(st.name, args, formats, nil)
+	} else {
+		p.SendQueryStatement(st.description, args, formats, nil) // spares the server a description
 	}
-	if ok {
-		c.forgotten = append(c.forgotten, st.name)
-	}
+}
+
+// add queues the preparation of text, and caches it under sql in place of any earlier statement.
+func (c *preparedCache) add(p *pgconn.Pipeline, sql, text string) preparedStatement {
+	c.forget(sql)
 	if c.bySQL == nil {
 		c.bySQL = make(map[string]preparedStatement)
 	}
 	c.lastNumber++
-	st = preparedStatement{name: "pgtemp_" + strconv.Itoa(c.lastNumber), number: c.lastNumber}
+	st := preparedStatement{name: "pgtemp_" + strconv.Itoa(c.lastNumber), number: c.lastNumber}
 	c.bySQL[sql] = st
 	c.unconfirmed = append(c.unconfirmed, sql)
-	p.SendPrepare(st.name, sql, nil)
-	return st.name
+	p.SendPrepare(st.name, text, nil)
+	return st
+}
+
+func (c *preparedCache) forget(sql string) {
+	if st, ok := c.bySQL[sql]; ok {
+		c.forgotten = append(c.forgotten, st.name)
+		delete(c.bySQL, sql)
+	}
 }
 
 // oldest returns the lowest number among the statements, or the next to be given.
@@ -56,23 +65,33 @@ func (c *preparedCache) oldest(all []Statement) int {
 }
 
 // confirm notes that the server has accepted the next statement.
-func (c *preparedCache) confirm() { c.unconfirmed = c.unconfirmed[1:] }
+func (c *preparedCache) confirm(description *pgconn.StatementDescription) {
+	sql := c.unconfirmed[0]
+	c.unconfirmed = c.unconfirmed[1:]
+	st := c.bySQL[sql]
+	description.Name = st.name
+	st.description = description
+	c.bySQL[sql] = st
+}
 
 // forgetUnconfirmed forgets the statements that a failed batch never reached.
 func (c *preparedCache) forgetUnconfirmed() {
 	for _, sql := range c.unconfirmed {
-		c.forgotten = append(c.forgotten, c.bySQL[sql].name)
-		delete(c.bySQL, sql)
+		c.forget(sql)
 	}
 	c.unconfirmed = nil
+}
+
+func (c *preparedCache) forgetIfFull() {
+	if len(c.bySQL) > maxPrepared {
+		c.forgetAll()
+	}
 }
 
 // closeForgotten empties a full cache, and queues the closing of what was forgotten.
 // Closing a statement that does not exist is no error.
 func (c *preparedCache) closeForgotten(p *pgconn.Pipeline) {
-	if len(c.bySQL) > maxPrepared {
-		c.forgetAll()
-	}
+	c.forgetIfFull()
 	for _, name := range c.forgotten {
 		p.SendDeallocate(name)
 	}

@@ -19,39 +19,58 @@ func (c *Conn) Query(ctx context.Context, st Statement) error {
 func (c *Conn) Send(ctx context.Context, b Batch) error {
 	before := c.Status()
 	err := c.sendOnce(ctx, &b)
-	if err == nil || ServerError(err).Code != pgerrcode.InvalidSQLStatementName {
-		return err
+	if err != nil && c.forgetIfDeallocated(err) && !b.EndsTx && c.Status() == before {
+		return c.sendOnce(ctx, &b)
 	}
-	// A DEALLOCATE or DISCARD ALL that we did not see has removed our prepared statements.
-	c.prepared.forgetAll()
-	if b.EndsTx || c.Status() != before {
-		return err
+	return err
+}
+
+// forgetIfDeallocated reports whether a DEALLOCATE or DISCARD ALL that we did not see has
+// removed our prepared statements.
+func (c *Conn) forgetIfDeallocated(err error) bool {
+	deallocated := ServerError(err).Code == pgerrcode.InvalidSQLStatementName
+	if deallocated {
+		c.prepared.forgetAll()
 	}
-	return c.sendOnce(ctx, &b)
+	return deallocated
+}
+
+// trip is a batch as it goes over the wire.
+type trip struct {
+	all          []Statement
+	statusBefore byte
+	inUsersTx    bool
+	// guardStart and guardEnd bound the guarded statements, with their savepoint.
+	guardStart, guardEnd int
+}
+
+func (c *Conn) newTrip(b *Batch) trip {
+	t := trip{statusBefore: c.Status(), guardStart: len(b.Control)}
+	t.inUsersTx = t.statusBefore != Idle && !b.EndsTx
+	t.all, t.guardEnd = b.flatten(t.inUsersTx)
+	return t
 }
 
 func (c *Conn) sendOnce(ctx context.Context, b *Batch) error {
-	before := c.Status()
-	inUsersTx := before != Idle && !b.EndsTx
-	all, beforeBody := b.flatten(inUsersTx)
-	for i := range all {
-		all[i].SQL = c.OnPrimary(all[i].SQL)
-	}
-
-	traced := c.traceStart(ctx, all)
+	t := c.newTrip(b)
+	traced, traceEnd := c.traceOwn(ctx, t.all)
 	p := c.conn.PgConn().StartPipeline(traced)
-	c.queue(p, all, inUsersTx, beforeBody)
-	succeeded, err := c.read(p, all)
+	c.queue(p, &t)
+	succeeded, err := c.read(p, t.all)
 	if closeErr := p.Close(); err == nil {
 		err = closeErr
 	}
-	c.traceEnd(traced, err)
-
-	if err == nil {
-		return nil
+	traceEnd(pgconn.CommandTag{}, err)
+	if err != nil {
+		return c.rollBackTrip(ctx, &t, succeeded, err)
 	}
-	inGuard := len(b.Guarded) > 0 && succeeded >= len(b.Control) && succeeded < beforeBody
-	c.rollBackFailed(ctx, before, inGuard && inUsersTx && succeeded > 0)
+	return nil
+}
+
+// rollBackTrip undoes what a failed trip left open, and returns its error.
+func (c *Conn) rollBackTrip(ctx context.Context, t *trip, succeeded int, err error) error {
+	inGuard := t.guardStart <= succeeded && succeeded < t.guardEnd
+	c.rollBackFailed(ctx, t.statusBefore, inGuard && t.inUsersTx && succeeded > 0)
 	if inGuard {
 		return guardError{err}
 	}
@@ -73,23 +92,30 @@ var binaryFormat = []int16{pgx.BinaryFormatCode}
 // A prepared statement that has vanished must not abort the user's transaction. The guarded
 // statements find that out harmlessly, for themselves and for all that were prepared after
 // them. So an older one is prepared again, and with nothing guarded none is used.
-func (c *Conn) queue(p *pgconn.Pipeline, all []Statement, inUsersTx bool, beforeBody int) {
+func (c *Conn) queue(p *pgconn.Pipeline, t *trip) {
 	c.prepared.closeForgotten(p)
-	mayPrepare := c.Prepares && (!inUsersTx || beforeBody > 0)
+	mayPrepare := c.Prepares && (!t.inUsersTx || t.guardEnd > 0)
 	oldestSafe := 0
-	if inUsersTx {
-		oldestSafe = c.prepared.oldest(all[:beforeBody])
+	if t.inUsersTx {
+		oldestSafe = c.prepared.oldest(t.all[:t.guardEnd])
 	}
-	for i := range all {
-		st := &all[i]
+	for i := range t.all {
+		st := &t.all[i]
 		var formats []int16
 		if st.Binary {
 			formats = binaryFormat
 		}
-		if st.Prepare && mayPrepare {
-			p.SendQueryPrepared(c.prepared.name(p, st.SQL, oldestSafe), st.Args, formats, nil)
-		} else {
-			p.SendQueryParams(st.SQL, st.Args, nil, formats, nil)
+		switch {
+		case st.onlyPrepare:
+			c.prepared.add(p, st.SQL, st.SQL)
+		case !st.Prepare || !mayPrepare:
+			p.SendQueryParams(c.OnPrimary(st.SQL), st.Args, nil, formats, nil)
+		default:
+			prepared, ok := c.prepared.bySQL[st.SQL]
+			if !ok || prepared.number < oldestSafe {
+				prepared = c.prepared.add(p, st.SQL, c.OnPrimary(st.SQL))
+			}
+			prepared.send(p, st.Args, formats)
 		}
 	}
 }
@@ -107,7 +133,10 @@ func (c *Conn) read(p *pgconn.Pipeline, all []Statement) (succeeded int, err err
 		}
 		switch result := result.(type) {
 		case *pgconn.StatementDescription:
-			c.prepared.confirm()
+			c.prepared.confirm(result)
+			if all[succeeded].onlyPrepare {
+				succeeded++
+			}
 		case *pgconn.ResultReader:
 			if err := c.readResult(&all[succeeded], result); err != nil {
 				return succeeded, err
@@ -156,16 +185,10 @@ func (c *Conn) rollBack(ctx context.Context, sql string) {
 	_ = c.conn.PgConn().Exec(ctx, sql).Close() // the status tells the caller how it went
 }
 
-// traceStart shows the user's tracer a round trip as one query without arguments.
-func (c *Conn) traceStart(ctx context.Context, all []Statement) context.Context {
-	if c.tracer == nil {
-		return ctx
+// traceOwn shows the user's tracer a round trip of ours as one query without arguments.
+func (c *Conn) traceOwn(ctx context.Context, all []Statement) (context.Context, func(pgconn.CommandTag, error)) {
+	if c.tracer == nil || len(all) == 1 && all[0].onlyPrepare {
+		return ctx, func(pgconn.CommandTag, error) {}
 	}
-	return c.tracer.TraceQueryStart(ctx, c.conn, pgx.TraceQueryStartData{SQL: script(all)})
-}
-
-func (c *Conn) traceEnd(ctx context.Context, err error) {
-	if c.tracer != nil {
-		c.tracer.TraceQueryEnd(ctx, c.conn, pgx.TraceQueryEndData{Err: err})
-	}
+	return c.TraceQuery(ctx, script(all), nil)
 }

@@ -38,12 +38,7 @@ type Setting struct {
 // Plain reports, much faster than Scan, that sql is one query or data change with
 // nothing in it for Scan to find. It may say false of such a statement.
 func Plain(sql string) bool {
-	l := lexer{src: sql}
-	first := l.next()
-	if !first.is("select") && !first.is("insert") && !first.is("update") && !first.is("delete") && !first.is("with") {
-		return false
-	}
-	if i := strings.IndexByte(sql, ';'); i >= 0 && strings.TrimLeft(sql[i+1:], " \t\r\n") != "" {
+	if !OneQuery(sql) {
 		return false
 	}
 	// Both things to find, t_N and set_config, have an underscore after a t.

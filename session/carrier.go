@@ -1,0 +1,117 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+)
+
+// canCarry reports whether there are pending loads, and the statement can take them along.
+// Outside a transaction they share its implicit one, so it must be one that uses a lease.
+func (st *Statement) canCarry(sql string, args []any) bool {
+	s := st.session
+	if len(s.loader.pending) == 0 || st.via != nil {
+		return false
+	}
+	_, isPrepared := s.rewriter.prepared[sql]
+	inTx := s.backend.inTx() || s.loader.beginIsPending()
+	return !isPrepared && sqltext.OneQuery(sql) && (inTx || strings.Contains(sql, "pg_temp")) &&
+		s.backend.wire.CanCarry(args) && s.loader.pendingCanRide()
+}
+
+// Carries reports whether loads are waiting to go with the statement, so that only
+// Sender's Exec, Query or QueryRow may send it.
+func (st *Statement) Carries() bool { return st.carried != "" && len(st.session.loader.pending) > 0 }
+
+// SendAlone sends the loads that the statement would carry, so that it can go over the bare
+// connection. It returns the text to send in place of Add's, since a table may have been replaced.
+func (st *Statement) SendAlone() (string, error) { return st.session.sendLoadsFor(st.ctx, st.carried) }
+
+func (s *Session) sendLoadsFor(ctx context.Context, sql string) (text string, err error) {
+	if err := s.loader.sendPending(ctx); err != nil {
+		return "", err
+	}
+	return s.withTableNames(ctx, sql)
+}
+
+// carrier sends a statement of the user's with the pending loads in front of it.
+type carrier struct {
+	Sender
+	session *Session
+	sql     string // with its lease names
+}
+
+func (c *carrier) Exec(ctx context.Context, text string, args ...any) (pgconn.CommandTag, error) {
+	rows, _ := c.Query(ctx, text, args...)
+	rows.Close()
+	return rows.CommandTag(), rows.Err()
+}
+
+func (c *carrier) QueryRow(ctx context.Context, text string, args ...any) pgx.Row {
+	rows, _ := c.Query(ctx, text, args...)
+	return pipeline.FirstRow{Rows: rows}
+}
+
+func (c *carrier) Query(ctx context.Context, text string, args ...any) (pgx.Rows, error) {
+	ctx, traceEnd := c.session.backend.wire.TraceQuery(ctx, text, args)
+	rows, err := c.sendWithLoads(ctx, text, args)
+	if errors.Is(err, pipeline.ErrNotSent) {
+		_ = c.session.registry.observe(ctx, err) // it may show that a table has died
+		rows, err = c.sendAfterLoads(ctx, args)
+	}
+	if err != nil {
+		traceEnd(pgconn.CommandTag{}, err)
+		return pipeline.FailedRows(err), err
+	}
+	rows.OnClose = func() { traceEnd(rows.CommandTag(), rows.Err()) }
+	if rows.Closed() {
+		rows.OnClose()
+	}
+	return rows, nil
+}
+
+// sendWithLoads takes one round trip. If the statement fails outside a transaction, it takes
+// the loads with it, and they stay pending.
+func (c *carrier) sendWithLoads(ctx context.Context, text string, args []any) (*pipeline.Rows, error) {
+	loader, wire := c.session.loader, c.session.backend.wire
+	query, err := wire.NewUserQuery(ctx, text, args)
+	if err != nil {
+		return nil, err
+	}
+	batch, err := loader.pendingBatch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return wire.Carry(ctx, batch, query, func(kept bool) {
+		if kept && !wire.Closed() {
+			loader.pendingSent(ctx)
+		}
+	})
+}
+
+// sendAfterLoads serves a statement that is yet to be prepared, and loads whose tables need
+// healing. The statement has not run, so this is no replay.
+func (c *carrier) sendAfterLoads(ctx context.Context, args []any) (*pipeline.Rows, error) {
+	wire := c.session.backend.wire
+	text, err := c.session.sendLoadsFor(ctx, c.sql)
+	if err != nil {
+		return nil, err
+	}
+	query, err := wire.NewUserQuery(ctx, text, args)
+	if err != nil {
+		return nil, err
+	}
+	// Preparing may fill the cache, which then starts again.
+	for wire.Described(query.SQL) == nil {
+		if err := wire.Prepare(ctx, query.SQL, false); err != nil {
+			return nil, err
+		}
+	}
+	return wire.Carry(ctx, pipeline.Batch{}, query, func(bool) {})
+}
