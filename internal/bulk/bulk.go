@@ -1,14 +1,7 @@
 // Package bulk writes rows to a table of the user's.
 package bulk
 
-import (
-	"context"
-	"errors"
-
-	"github.com/gopgtemp/go-pgtemp/pool"
-	"github.com/gopgtemp/go-pgtemp/rowset"
-	"github.com/gopgtemp/go-pgtemp/session"
-)
+import "errors"
 
 // ErrRepeatedKey means that the input has a key twice.
 var ErrRepeatedKey = errors.New("pgtemp: the input repeats a key")
@@ -41,9 +34,4 @@ type Result struct {
 	// Skipped rows met a conflict that was to be skipped, changed nothing, or lost
 	// to another row with their key.
 	Skipped int64
-}
-
-// Upsert is being moved here.
-func Upsert(context.Context, *session.Session, *Spec, rowset.Source, pool.Owner, bool) (Result, error) {
-	return Result{}, errors.ErrUnsupported
 }
