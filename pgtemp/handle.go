@@ -134,7 +134,10 @@ func txEnded(given pgx.Tx) bool {
 // do calls fn while the connection is ours to use.
 func (h *handle) do(ctx context.Context, fn func(*session.Session) error) error {
 	if h.lent != nil {
-		return h.lent.Do(ctx, func(conn *pgx.Conn) error { return fn(session.For(conn)) })
+		return h.lent.Do(ctx, func(conn *pgx.Conn) error {
+			h.exposed = h.lent.Watch == nil
+			return fn(session.For(conn))
+		})
 	}
 	if txEnded(h.tx) {
 		return pgx.ErrTxClosed

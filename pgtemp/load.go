@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/gopgtemp/go-pgtemp/internal/lend"
 	"github.com/gopgtemp/go-pgtemp/rowset"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
@@ -78,6 +79,9 @@ func loadRows(ctx context.Context, db DB, rows rowset.Source, req *request) (*Ta
 
 // load finishes the request, and calls lease with the connection behind db.
 func load(ctx context.Context, db DB, req *request, lease func(*Conn) (*session.Lease, error)) (*Table, error) {
+	if lent, ok := db.(*lend.Conn); ok {
+		return loadLent(ctx, lent, req, lease)
+	}
 	conn, sc, err := leaseTarget(db)
 	if err != nil {
 		return nil, err

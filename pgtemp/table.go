@@ -15,7 +15,7 @@ import (
 // to call from any goroutine; all else uses the connection.
 type Table struct {
 	lease *session.Lease
-	// handle is the way to the connection inside a callback, and nil elsewhere.
+	// handle is the way to the connection inside a callback or through database/sql, and nil elsewhere.
 	handle  *handle
 	cleanup runtime.Cleanup
 }

@@ -2,7 +2,6 @@ package pgtemp
 
 import (
 	"context"
-	"errors"
 
 	"github.com/jackc/pgx/v5"
 
@@ -28,11 +27,17 @@ func With[T any](ctx context.Context, db DB, rows []T, fn func(tx pgx.Tx, t *Tab
 	sc := &scope{handle: h}
 	table := &Table{handle: h}
 	loadRows := func(*session.Session) (err error) {
-		if h.lent != nil && sc.conn.idle() {
-			return errors.New("pgtemp: the handle is not in a transaction; use With")
+		if h.lent != nil {
+			table.lease, err = sc.openLent(ctx, req.Request)
+		} else {
+			table.lease, err = sc.leases.Open(ctx, req.Request)
 		}
-		table.lease, err = sc.leases.Open(ctx, req.Request)
 		return err
 	}
-	return sc.run(ctx, loadRows, func(tx pgx.Tx) error { return fn(tx, table) })
+	return sc.run(ctx, loadRows, func(tx pgx.Tx) error {
+		if h.lent != nil && !h.exposed {
+			return table.releaseAfter(func() error { return fn(tx, table) })
+		}
+		return fn(tx, table)
+	})
 }
