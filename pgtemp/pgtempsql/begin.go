@@ -18,39 +18,57 @@ type Beginner interface {
 
 // ownBeginner returns db if it has a BeginTx other than that of database/sql, and else nil.
 func ownBeginner(db DB) Beginner {
-	switch db := db.(type) {
+	beginner, ok := db.(Beginner)
+	if !ok || beginsPlainly(beginner) {
+		return nil
+	}
+	return beginner
+}
+
+// beginsPlainly reports whether db's BeginTx is that of database/sql. Any other may set a
+// role or a tenant, which must be in force before a load.
+func beginsPlainly(db Beginner) bool {
+	switch db.(type) {
 	case *sql.DB, *sql.Conn:
-		return nil
-	case Beginner:
-		declarer, _ := embedding.Declarer(db, embedding.BeginTx)
-		if declarer == reflect.TypeFor[sql.DB]() || declarer == reflect.TypeFor[sql.Conn]() {
-			return nil
-		}
-		return db
+		return true
 	default:
-		return nil
+		declarer, _ := embedding.Declarer(db, embedding.BeginTx)
+		return declarer == reflect.TypeFor[sql.DB]() || declarer == reflect.TypeFor[sql.Conn]()
 	}
 }
 
-// transact calls fn in a transaction from db's BeginTx, and commits if fn returns nil.
-func transact(ctx context.Context, db Beginner, fn func(*sql.Tx) error) error {
+// BeginTxFunc calls fn with a transaction, and commits it if fn returns nil. opts may be nil.
+// On a database from Open, Load and its siblings take leases there, which end with it.
+func BeginTxFunc(ctx context.Context, db Beginner, opts *sql.TxOptions, fn func(tx *sql.Tx) error) error {
 	if err := checkIdle(ctx, db); err != nil {
 		return err
 	}
-	var tx *sql.Tx
-	var err error
-	fault := embedding.CatchNil(func() { tx, err = db.BeginTx(ctx, nil) })
+	tx, err := begin(ctx, db, opts)
 	if err != nil {
 		return err
-	}
-	if tx == nil {
-		return unreached(fault)
 	}
 	defer tx.Rollback()
 	if err := fn(tx); err != nil {
 		return err
 	}
 	return tx.Commit()
+}
+
+// transact is BeginTxFunc with the default options.
+func transact(ctx context.Context, db Beginner, fn func(*sql.Tx) error) error {
+	return BeginTxFunc(ctx, db, nil, fn)
+}
+
+// begin calls db's BeginTx. A handle with nothing behind it gets an error, and not a panic.
+func begin(ctx context.Context, db Beginner, opts *sql.TxOptions) (tx *sql.Tx, err error) {
+	fault := embedding.CatchNil(func() { tx, err = db.BeginTx(ctx, opts) })
+	if err != nil {
+		return nil, err
+	}
+	if tx == nil {
+		return nil, unreached(fault)
+	}
+	return tx, nil
 }
 
 // singleConn is a *sql.Conn or a type that embeds one.
@@ -62,12 +80,13 @@ type singleConn interface {
 // checkIdle refuses a connection that has a transaction open. database/sql would begin a
 // second time, and our COMMIT would end the first.
 func checkIdle(ctx context.Context, db Beginner) error {
-	conn, ok := db.(singleConn)
+	single, ok := db.(singleConn)
 	if !ok {
 		return nil
 	}
-	return lent(conn, 0).Do(ctx, func(conn *pgx.Conn) error {
-		if conn.PgConn().TxStatus() != 'I' {
+	return borrow(ctx, single, func(raw *pgx.Conn, ours *conn) error {
+		// Our driver's BEGIN may still be waiting for the first statement.
+		if raw.PgConn().TxStatus() != 'I' || ours != nil && ours.watch.Tx != nil {
 			return errors.New("pgtemp: the connection is in a transaction already; use WithTx, or pass the *sql.Tx")
 		}
 		return nil

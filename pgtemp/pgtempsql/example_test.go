@@ -12,7 +12,7 @@ import (
 
 func ExampleWith() {
 	ctx := context.Background()
-	db, err := sql.Open("pgx", os.Getenv("DATABASE_URL"))
+	db, err := pgtempsql.Open(os.Getenv("DATABASE_URL"))
 	if err != nil {
 		panic(err)
 	}
@@ -20,6 +20,26 @@ func ExampleWith() {
 
 	var total int
 	err = pgtempsql.With(ctx, db, []int64{1, 2, 3}, func(tx *sql.Tx, t *pgtemp.Table) error {
+		return tx.QueryRowContext(ctx, "SELECT sum(value) FROM "+t.SQL()).Scan(&total)
+	})
+	fmt.Println(total, err)
+	// Output: 6 <nil>
+}
+
+func ExampleLoad() {
+	ctx := context.Background()
+	db, err := pgtempsql.Open(os.Getenv("DATABASE_URL"))
+	if err != nil {
+		panic(err)
+	}
+	defer db.Close()
+
+	var total int
+	err = pgtempsql.BeginTxFunc(ctx, db, nil, func(tx *sql.Tx) error {
+		t, err := pgtempsql.Load(ctx, tx, []int64{1, 2, 3})
+		if err != nil {
+			return err
+		}
 		return tx.QueryRowContext(ctx, "SELECT sum(value) FROM "+t.SQL()).Scan(&total)
 	})
 	fmt.Println(total, err)

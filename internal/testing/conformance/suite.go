@@ -2,6 +2,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -22,6 +23,8 @@ import (
 type Tx struct {
 	// Handle is what its users give to pgtempsql.
 	Handle pgtempsql.DB
+	// Unformatted, if set, replaces Handle where arguments must reach the driver: on stdlib, and in Query.
+	Unformatted pgtempsql.DB
 	// Int runs a query through the library, and returns its one value.
 	Int func(query string) (int64, error)
 	// Savepoint makes one in the library's way, and returns how to roll back to it.
@@ -93,29 +96,71 @@ type suite struct {
 	*testing.T
 	db       *sql.DB
 	transact Transact
+	// connector is nil on stdlib.
+	connector *pgtempsql.Connector
 }
 
-// Run runs the suite. open puts the library on top of db.
-func Run(t *testing.T, open func(t *testing.T, db *sql.DB) Transact) {
+// Open puts the library under test on top of db.
+type Open func(t *testing.T, db *sql.DB) Transact
+
+var onEveryDriver = map[string]func(suite){
+	"With gives exact rows and leaves none":   exactRows,
+	"writes roll back with the transaction":   rollsBack,
+	"a rollback that undoes the load is loud": undoneLoad,
+	"dead idle tables cost no error":          deadTables,
+	"Query joins to a slice":                  query,
+}
+
+// Run runs the suite on pgx's stdlib driver, on pgtemp's, and on pgtemp's behind PgBouncer.
+func Run(t *testing.T, open Open) {
 	t.Helper()
-	for name, test := range map[string]func(suite){
-		"With gives exact rows and leaves none":   exactRows,
-		"writes roll back with the transaction":   rollsBack,
-		"a rollback that undoes the load is loud": undoneLoad,
-		"dead idle tables cost no error":          deadTables,
-		"Query joins to a slice":                  query,
-	} {
-		t.Run(name, func(t *testing.T) {
-			config, err := pgx.ParseConfig(pgtest.URL(t))
-			require.NoError(t, err)
-			db := stdlib.OpenDB(*config)
-			defer db.Close()
-			db.SetMaxOpenConns(1)
-			s := suite{t, db, open(t, db)}
-			s.exec("CREATE TABLE items (id int8 PRIMARY KEY, name text)")
-			test(s)
-		})
+	t.Run("stdlib", func(t *testing.T) {
+		t.Parallel()
+		runAll(t, open, pgtest.URL(t), false, onEveryDriver)
+	})
+	t.Run("driver", func(t *testing.T) {
+		t.Parallel()
+		runAll(t, open, pgtest.URL(t), true, onEveryDriver, onOurDriver, onOwnBackend)
+	})
+	t.Run("driver behind PgBouncer", func(t *testing.T) {
+		t.Parallel()
+		server := pgtest.Own(pgtest.NewServer())(t)
+		bouncer := pgtest.Own(server.NewBouncer("transaction", 1))(t)
+		url := pgtest.WithParam(bouncer.URL(), "default_query_exec_mode", "cache_describe")
+		runAll(t, open, url, true, onEveryDriver, onOurDriver)
+	})
+}
+
+func runAll(t *testing.T, open Open, url string, ourDriver bool, groups ...map[string]func(suite)) {
+	t.Helper()
+	config, err := pgx.ParseConfig(url)
+	require.NoError(t, err)
+	for _, tests := range groups {
+		for name, test := range tests {
+			t.Run(name, func(t *testing.T) {
+				s := suite{T: t}
+				connector := stdlib.GetConnector(*config)
+				if ourDriver {
+					s.connector = pgtempsql.NewConnector(config, pgtemp.MaxIdle(maxIdle))
+					connector = s.connector
+				}
+				s.db = sql.OpenDB(connector)
+				defer s.db.Close()
+				s.db.SetMaxOpenConns(1)
+				s.transact = open(t, s.db)
+				s.exec("DROP TABLE IF EXISTS items; CREATE TABLE items (id int8 PRIMARY KEY, name text)")
+				test(s)
+			})
+		}
 	}
+}
+
+// handle returns what to give pgtempsql on the suite's driver.
+func (s suite) handle(tx Tx) pgtempsql.DB {
+	if s.connector == nil {
+		return cmp.Or(tx.Unformatted, tx.Handle)
+	}
+	return tx.Handle
 }
 
 func (s suite) exec(sql string) {
@@ -133,9 +178,9 @@ func (s suite) expect(tx Tx, query string, want int) {
 
 // with checks a lease of n rows through the library, then calls fn.
 func (s suite) with(tx Tx, n int, fn func() error) (name string, err error) {
-	err = pgtempsql.WithTx(s.Context(), tx.Handle, items(n, 1), func(t *pgtemp.Table) error {
-		name = t.SQL()
-		s.expect(tx, "SELECT sum(id)::int8 FROM "+name, n*(n+1)/2)
+	err = pgtempsql.WithTx(s.Context(), s.handle(tx), items(n, 1), func(t *pgtemp.Table) error {
+		name = "pg_temp." + t.Name()
+		s.expect(tx, "SELECT sum(id)::int8 FROM "+t.SQL(), n*(n+1)/2)
 		return fn()
 	})
 	return name, err
@@ -165,7 +210,7 @@ func exactRows(s suite) {
 func rollsBack(s suite) {
 	for _, rows := range [][]item{items(3, 1), items(500, 10_000)} { // arrays and COPY
 		upsert := func(tx Tx) {
-			result, err := pgtempsql.Upsert(s.Context(), tx.Handle, "items", rows)
+			result, err := pgtempsql.Upsert(s.Context(), s.handle(tx), "items", rows)
 			require.NoError(s, err)
 			require.EqualValues(s, len(rows), result.Inserted)
 			s.expect(tx, "SELECT count(*) FROM items", len(rows))
@@ -216,7 +261,7 @@ func deadTables(s suite) {
 func query(s suite) {
 	s.exec("INSERT INTO items SELECT n, 'x' FROM generate_series(1, 50) n")
 	s.commit(func(tx Tx) error {
-		rows, err := pgtempsql.Query(s.Context(), tx.Handle, items(10_000, 1), "SELECT count(*) FROM items NATURAL JOIN "+pgtemp.Input+" WHERE id > $1", sql.Named("least", 10))
+		rows, err := pgtempsql.Query(s.Context(), cmp.Or(tx.Unformatted, tx.Handle), items(10_000, 1), "SELECT count(*) FROM items NATURAL JOIN "+pgtemp.Input+" WHERE id > $1", sql.Named("least", 10))
 		require.NoError(s, err)
 		defer rows.Close()
 		var n int

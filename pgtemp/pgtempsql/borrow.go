@@ -18,8 +18,8 @@ import (
 	"github.com/gopgtemp/go-pgtemp/pgtemp/internal/embedding"
 )
 
-// ErrDriver means that the handle does not lead to pgx's database/sql driver.
-var ErrDriver = errors.New("pgtemp: the handle must use pgx's driver, github.com/jackc/pgx/v5/stdlib, " +
+// ErrDriver means that the handle does not lead to a driver that the call can use.
+var ErrDriver = errors.New("pgtemp: the handle must come from pgtempsql.Open or use pgx's driver, github.com/jackc/pgx/v5/stdlib, " +
 	"and pass arguments to it unchanged (for Bun, pass the embedded tx.Tx)")
 
 // DB is a *sql.DB, a *sql.Conn or a *sql.Tx, or something that passes these calls on to
@@ -36,42 +36,70 @@ type DB interface {
 // the handles that prepare whatever they are given.
 const carrier = "SELECT $1::text AS pgtemp"
 
-// borrower is the carrier's argument. A *sql.Tx has no Raw, but pgx calls an argument
-// that is a QueryRewriter with the idle connection, under database/sql's lock.
+// borrower asks for the connection behind a handle, since a *sql.Tx has no Raw. It travels as
+// the carrier's argument. Our driver looks for it there, and stdlib passes it to pgx, which
+// calls a QueryRewriter. Either way fn runs with the idle connection, under database/sql's lock.
 type borrower struct {
-	fn     func(*pgx.Conn) error
+	// fn gets our driver's connection too, which is nil on stdlib.
+	fn     func(*pgx.Conn, *conn) error
 	called bool
 	err    error
 }
 
+// borrowerKey holds the borrower in a context, for the calls that cannot take it as an
+// argument: BeginTx, and those of Bun, which writes arguments into the SQL.
+type borrowerKey struct{}
+
 var errNothingToRun = errors.New("pgtemp: the connection was only borrowed")
 
-func (b *borrower) RewriteQuery(_ context.Context, conn *pgx.Conn, _ string, _ []any) (string, []any, error) {
-	if b.called {
-		// database/sql is trying another connection because the first has died. A stream cannot be read again.
-		return "", nil, errNothingToRun
+// call runs fn once. database/sql tries another connection if the first has died, but a
+// stream cannot be read again.
+func (b *borrower) call(raw *pgx.Conn, ours *conn) {
+	if !b.called {
+		b.called = true
+		b.err = b.fn(raw, ours)
 	}
-	b.called = true
-	b.err = b.fn(conn)
-	if pipeline.For(conn).Traced() {
+}
+
+func (b *borrower) RewriteQuery(_ context.Context, raw *pgx.Conn, _ string, _ []any) (string, []any, error) {
+	isRetry := b.called
+	b.call(raw, nil)
+	if !isRetry && pipeline.For(raw).Traced() {
 		return "-- pgtemp", nil, nil // costs a round trip, but shows the tracer no false error
 	}
 	return "", nil, errNothingToRun
 }
 
+// borrow calls fn with the connection behind db.
+func borrow(ctx context.Context, db DB, fn func(*pgx.Conn, *conn) error) error {
+	b := &borrower{fn: fn}
+	err := reach(&b.called, func() error {
+		_, err := db.ExecContext(context.WithValue(ctx, borrowerKey{}, b), carrier, b)
+		return err
+	})
+	if !b.called {
+		return err
+	}
+	return b.err
+}
+
 // lent makes db a handle for package pgtemp, on behalf of the user's call.
 func lent(db DB, caller uintptr) *lend.Conn {
-	return &lend.Conn{Caller: caller, Do: func(ctx context.Context, fn func(*pgx.Conn) error) error {
-		b := &borrower{fn: fn}
-		err := reach(&b.called, func() error {
-			_, err := db.ExecContext(ctx, carrier, b)
-			return err
-		})
-		if !b.called {
-			return err
+	handle := &lend.Conn{Caller: caller}
+	handle.Do = func(ctx context.Context, fn func(*pgx.Conn) error) error {
+		return borrow(ctx, db, watching(handle, fn))
+	}
+	return handle
+}
+
+// watching returns a borrower's function that tells the handle about the driver, and calls fn.
+func watching(handle *lend.Conn, fn func(*pgx.Conn) error) func(*pgx.Conn, *conn) error {
+	return func(raw *pgx.Conn, ours *conn) error {
+		if ours != nil {
+			handle.Watch = &ours.watch
 		}
-		return b.err
-	}}
+		return fn(raw)
+	}
 }
 
 // reach calls send, which sets *called if pgx sees its argument. If pgx does not, the error
