@@ -10,28 +10,46 @@ import (
 	"github.com/uptrace/bun/dialect/pgdialect"
 
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop"
-	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
-type product struct {
-	ID   int64 `bun:",pk"`
+// Product has many reviews.
+type Product struct {
+	ID      int64 `bun:",pk,autoincrement"`
+	Name    string
+	Reviews []Review `bun:"rel:has-many,join:id=product_id"`
+}
+
+// Review belongs to a product.
+type Review struct {
+	ID        int64 `bun:",pk,autoincrement"`
+	ProductID int64
+	Stars     int32
+}
+
+type rename struct {
+	ID   int64
 	Name string
 }
 
 func main() { shop.Main(example) }
 
+// example gets its database from pgtempsql.Open.
 func example(ctx context.Context, sqlDB *sql.DB) error {
 	db := bun.NewDB(sqlDB, pgdialect.New())
-	var found []product
+	var found []Product
 	err := db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
-		if _, err := pgtempsql.Upsert(ctx, tx.Tx, "products", []product{{3, "prune"}}); err != nil {
+		if _, err := pgtempsql.Upsert(ctx, tx, "products", []rename{{3, "prune"}}); err != nil {
 			return err
 		}
-		return pgtempsql.WithTx(ctx, tx.Tx, []int64{1, 3}, func(t *pgtemp.Table) error {
-			return tx.NewSelect().Model(&found).Join("JOIN ? k ON k.value = id", bun.Safe(t.SQL())).Order("id").Scan(ctx)
-		})
+		t, err := pgtempsql.Load(ctx, tx, []int64{1, 3})
+		if err != nil {
+			return err
+		}
+		return tx.NewSelect().Model(&found).Join("JOIN ? k ON k.value = id", bun.Safe(t.SQL())).Relation("Reviews").Order("id").Scan(ctx)
 	})
-	fmt.Println(found)
+	for _, p := range found {
+		fmt.Println(p.Name, len(p.Reviews))
+	}
 	return err
 }

@@ -10,31 +10,49 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop"
-	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
-type product struct {
+// Product has many reviews.
+type Product struct {
+	ID      int64
+	Name    string
+	Reviews []Review
+}
+
+// Review belongs to a product.
+type Review struct {
+	ID        int64
+	ProductID int64
+	Stars     int32
+}
+
+type rename struct {
 	ID   int64
 	Name string
 }
 
 func main() { shop.Main(example) }
 
+// example gets its database from pgtempsql.Open.
 func example(ctx context.Context, sqlDB *sql.DB) error {
-	db, err := gorm.Open(postgres.New(postgres.Config{Conn: sqlDB}), &gorm.Config{PrepareStmt: true})
+	db, err := gorm.Open(postgres.New(postgres.Config{Conn: sqlDB}))
 	if err != nil {
 		return err
 	}
-	var found []product
+	var found []Product
 	err = db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
-		if _, err := pgtempsql.Upsert(ctx, tx.Statement.ConnPool, "products", []product{{3, "prune"}}); err != nil {
+		if _, err := pgtempsql.Upsert(ctx, tx.Statement.ConnPool, "products", []rename{{3, "prune"}}); err != nil {
 			return err
 		}
-		return pgtempsql.WithTx(ctx, tx.Statement.ConnPool, []int64{1, 3}, func(t *pgtemp.Table) error {
-			return tx.Joins("JOIN " + t.SQL() + " k ON k.value = id").Order("id").Find(&found).Error
-		})
+		t, err := pgtempsql.Load(ctx, tx.Statement.ConnPool, []int64{1, 3})
+		if err != nil {
+			return err
+		}
+		return tx.Joins("JOIN " + t.SQL() + " k ON k.value = id").Preload("Reviews").Order("id").Find(&found).Error
 	})
-	fmt.Println(found)
+	for _, p := range found {
+		fmt.Println(p.Name, len(p.Reviews))
+	}
 	return err
 }

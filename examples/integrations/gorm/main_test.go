@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
 
+	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop/shoptest"
 	"github.com/gopgtemp/go-pgtemp/internal/testing/conformance"
 	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
 )
@@ -17,30 +19,94 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 func Example() {
 	main()
-	// Output: [{1 fig} {3 prune}]
+	// Output:
+	// fig 2
+	// prune 1
 }
 
-func TestConformance(t *testing.T) { conformance.Run(t, adapter(false)) }
+func TestConformance(t *testing.T) {
+	eachSetUp(t, func(t *testing.T, s setUp) { conformance.Run(t, s.transact) })
+}
 
-func TestConformanceWithPrepareStmt(t *testing.T) { conformance.Run(t, adapter(true)) }
+func TestLongLists(t *testing.T) {
+	eachSetUp(t, func(t *testing.T, s setUp) { shoptest.RunLists(t, s.lists) })
+}
 
-func adapter(prepare bool) func(*testing.T, *sql.DB) conformance.Transact {
-	return func(t *testing.T, sqlDB *sql.DB) conformance.Transact {
-		db, err := gorm.Open(postgres.New(postgres.Config{Conn: sqlDB}), &gorm.Config{PrepareStmt: prepare})
-		require.NoError(t, err)
-		return func(ctx context.Context, fn func(conformance.Tx) error) error {
-			return db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
-				return fn(conformance.Tx{
-					Handle: tx.Statement.ConnPool,
-					Int: func(query string) (n int64, err error) {
-						err = tx.Raw(query).Scan(&n).Error
-						return n, err
-					},
-					Savepoint: func(name string) (func() error, error) {
-						return func() error { return tx.RollbackTo(name).Error }, tx.SavePoint(name).Error
-					},
-				})
+func TestSpans(t *testing.T) {
+	eachSetUp(t, func(t *testing.T, s setUp) { shoptest.RunSpans(t, s.transact) })
+}
+
+type setUp struct{ prepareStmt bool }
+
+func eachSetUp(t *testing.T, test func(*testing.T, setUp)) {
+	t.Parallel()
+	for name, s := range map[string]setUp{"default": {}, "PrepareStmt": {prepareStmt: true}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, s)
+		})
+	}
+}
+
+func (s setUp) open(t *testing.T, sqlDB *sql.DB) *gorm.DB {
+	db, err := gorm.Open(postgres.New(postgres.Config{Conn: sqlDB}), &gorm.Config{PrepareStmt: s.prepareStmt, Logger: logger.Discard})
+	require.NoError(t, err)
+	return db
+}
+
+func (s setUp) transact(t *testing.T, sqlDB *sql.DB) conformance.Transact {
+	db := s.open(t, sqlDB)
+	return func(ctx context.Context, fn func(conformance.Tx) error) error {
+		return db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
+			return fn(conformance.Tx{
+				Handle: tx.Statement.ConnPool,
+				Int: func(query string) (n int64, err error) {
+					err = tx.Raw(query).Scan(&n).Error
+					return n, err
+				},
+				Savepoint: func(name string) (func() error, error) {
+					return func() error { return tx.RollbackTo(name).Error }, tx.SavePoint(name).Error
+				},
 			})
-		}
+		})
+	}
+}
+
+func (s setUp) lists(t *testing.T, sqlDB *sql.DB) shoptest.Lists {
+	db := s.open(t, sqlDB)
+	count := func(query *gorm.DB) (int, error) {
+		var n int64
+		err := query.Count(&n).Error
+		return int(n), err
+	}
+	return shoptest.Lists{
+		Create: func(ctx context.Context, reviews []shoptest.Review) (ids []int64, err error) {
+			models := make([]Review, len(reviews))
+			for i, review := range reviews {
+				models[i] = Review(review)
+			}
+			err = db.WithContext(ctx).Create(&models).Error
+			for _, model := range models {
+				ids = append(ids, model.ID)
+			}
+			return ids, err
+		},
+		Preload: func(ctx context.Context) (map[int64][]shoptest.Review, error) {
+			var products []Product
+			err := db.WithContext(ctx).Preload("Reviews").Find(&products).Error
+			byProduct := make(map[int64][]shoptest.Review)
+			for _, p := range products {
+				for _, review := range p.Reviews {
+					byProduct[p.ID] = append(byProduct[p.ID], shoptest.Review(review))
+				}
+			}
+			return byProduct, err
+		},
+		CountIn: func(ctx context.Context, ids []int64) (int, error) {
+			return count(db.WithContext(ctx).Model(&Product{}).Where("id IN ?", ids))
+		},
+		CountPairs: func(ctx context.Context, pairs [][]any) (int, error) {
+			return count(db.WithContext(ctx).Model(&Review{}).Where("(product_id, stars) IN ?", pairs))
+		},
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop"
-	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
@@ -18,8 +17,17 @@ type product struct {
 	Name string
 }
 
+type review struct {
+	Stars   int32
+	Product product
+}
+
+const reviewsOf = `SELECT r.stars, p.id AS "product.id", p.name AS "product.name"
+	FROM reviews r JOIN products p ON p.id = r.product_id`
+
 func main() { shop.Main(example) }
 
+// example gets its database from pgtempsql.Open.
 func example(ctx context.Context, sqlDB *sql.DB) error {
 	tx, err := sqlx.NewDb(sqlDB, "pgx").BeginTxx(ctx, nil)
 	if err != nil {
@@ -29,13 +37,17 @@ func example(ctx context.Context, sqlDB *sql.DB) error {
 	if _, err := pgtempsql.Upsert(ctx, tx, "products", []product{{3, "prune"}}); err != nil {
 		return err
 	}
-	var found []product
-	err = pgtempsql.WithTx(ctx, tx, []int64{1, 3}, func(t *pgtemp.Table) error {
-		return tx.SelectContext(ctx, &found, "SELECT id, name FROM products JOIN "+t.SQL()+" k(id) USING (id) ORDER BY id")
-	})
+	t, err := pgtempsql.Load(ctx, tx, []int64{1, 3})
 	if err != nil {
 		return err
 	}
-	fmt.Println(found)
+	var found []review
+	err = tx.SelectContext(ctx, &found, reviewsOf+" JOIN "+t.SQL()+" k ON k.value = p.id ORDER BY r.id")
+	if err != nil {
+		return err
+	}
+	for _, r := range found {
+		fmt.Println(r.Product.Name, r.Stars)
+	}
 	return tx.Commit()
 }

@@ -13,6 +13,7 @@ import (
 	"entgo.io/ent/dialect/sql"
 	"entgo.io/ent/dialect/sql/sqlgraph"
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/ent/ent/product"
+	"github.com/gopgtemp/go-pgtemp/examples/integrations/ent/ent/review"
 )
 
 // ent aliases to avoid import conflicts in user's code.
@@ -74,6 +75,7 @@ func checkColumn(t, c string) error {
 	initCheck.Do(func() {
 		columnCheck = sql.NewColumnCheck(map[string]func(string) bool{
 			product.Table: product.ValidColumn,
+			review.Table:  review.ValidColumn,
 		})
 	})
 	return columnCheck(t, c)

@@ -3,6 +3,7 @@ package schema
 
 import (
 	"entgo.io/ent"
+	"entgo.io/ent/schema/edge"
 	"entgo.io/ent/schema/field"
 )
 
@@ -11,3 +12,19 @@ type Product struct{ ent.Schema }
 
 // Fields lists its columns.
 func (Product) Fields() []ent.Field { return []ent.Field{field.Int64("id"), field.String("name")} }
+
+// Edges lists its associations.
+func (Product) Edges() []ent.Edge { return []ent.Edge{edge.To("reviews", Review.Type)} }
+
+// Review is a row of the table reviews.
+type Review struct{ ent.Schema }
+
+// Fields lists its columns.
+func (Review) Fields() []ent.Field {
+	return []ent.Field{field.Int64("id"), field.Int64("product_id"), field.Int32("stars")}
+}
+
+// Edges lists its associations.
+func (Review) Edges() []ent.Edge {
+	return []ent.Edge{edge.From("product", Product.Type).Ref("reviews").Field("product_id").Unique().Required()}
+}
