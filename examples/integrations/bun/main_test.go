@@ -91,7 +91,11 @@ func lists(_ *testing.T, sqlDB *sql.DB) shoptest.Lists {
 		// Bun writes values into the SQL, so there are no parameters to fold. Without VALUES,
 		// PostgreSQL runs out of stack at some thousands of pairs.
 		CountPairs: func(ctx context.Context, pairs [][]any) (int, error) {
-			return count(ctx, db.NewSelect().Model((*Review)(nil)).Where("(product_id, stars) IN (VALUES ?)", bun.List(pairs)))
+			tuples := make([]bun.TupleValues, len(pairs))
+			for i, pair := range pairs {
+				tuples[i] = bun.Tuple(pair)
+			}
+			return count(ctx, db.NewSelect().Model((*Review)(nil)).Where("(product_id, stars) IN (VALUES ?)", bun.List(tuples)))
 		},
 	}
 }
