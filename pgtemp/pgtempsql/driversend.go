@@ -50,10 +50,7 @@ func (st *statement) start(ctx context.Context, c *conn, query string, named []d
 	return nil
 }
 
-// minFolded is the least number of parameters that can hold a list worth folding.
-const minFolded = 32
-
-func (c *conn) mayFold(params int) bool { return c.folds && params >= minFolded }
+func (c *conn) mayFold(params int) bool { return c.folds && params >= fold.MinParams }
 
 // sendLoads sends now any loads that were to go with the statement.
 func (st *statement) sendLoads() (err error) {
