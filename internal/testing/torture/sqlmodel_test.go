@@ -2,6 +2,7 @@ package torture_test
 
 import (
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"maps"
 	"slices"
@@ -25,13 +26,16 @@ type sqlWorld struct {
 
 func (w sqlWorld) clone() sqlWorld { return sqlWorld{maps.Clone(w.rows), maps.Clone(w.target)} }
 
-// sqlMachine drives a *sql.DB. Its leases live in callbacks, so an action that begins
-// a transaction goes on to draw the steps inside it.
+// sqlMachine drives a *sql.DB. Its leases live in transactions, so an action that begins
+// one goes on to draw the steps inside it.
 type sqlMachine struct {
-	db     *sql.DB
-	now    sqlWorld
-	nextID int64
-	steps  *int
+	db *sql.DB
+	// watched is set on pgtempsql's driver, where ended holds the names of the leases that are over.
+	watched bool
+	ended   []string
+	now     sqlWorld
+	nextID  int64
+	steps   *int
 }
 
 func sqlExec(t *rapid.T, on pgtempsql.DB, query string, args ...any) {
@@ -105,6 +109,7 @@ func (m *sqlMachine) With(t *rapid.T) {
 	if err != nil {
 		m.now = before
 	}
+	tx.checkEnded(t)
 }
 
 func (m *sqlMachine) Transaction(t *rapid.T) {
@@ -116,10 +121,11 @@ func (m *sqlMachine) Transaction(t *rapid.T) {
 	tx.run(t)
 	if rapid.Bool().Draw(t, "commit") {
 		require.NoError(t, begun.Commit())
-		return
+	} else {
+		require.NoError(t, begun.Rollback())
+		m.now = before
 	}
-	require.NoError(t, begun.Rollback())
-	m.now = before
+	tx.checkEnded(t)
 }
 
 func (m *sqlMachine) Upsert(t *rapid.T) { m.upsert(t, m.db) }
@@ -197,15 +203,32 @@ func TestModelOfDatabaseSQL(t *testing.T) {
 	runSeeds(t, *modelSteps/5, func(t *rapid.T, steps *int) {
 		config.DefaultQueryExecMode = drawMode(t)
 		group := pgtemp.NewGroup(pgtemp.MaxIdle(maxIdle))
-		db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(group.AfterConnect))
-		defer db.Close()
-		db.SetMaxOpenConns(sqlConnections)
-		db.SetMaxIdleConns(sqlConnections)
-		sqlExec(t, db, "DROP TABLE IF EXISTS target; CREATE TABLE target (value int8 PRIMARY KEY, note text)")
-		m := &sqlMachine{db: db, now: sqlWorld{map[*sqlLease]sum{}, map[int64]int{}}, steps: steps}
-		t.Repeat(rapid.StateMachineActions(m))
+		m := &sqlMachine{steps: steps}
+		m.run(t, stdlib.GetConnector(*config, stdlib.OptionAfterConnect(group.AfterConnect)))
 		require.Empty(t, group.Leases())
 	})
+}
+
+func TestModelOfTheDriver(t *testing.T) {
+	config := modelConfig(t)
+	runSeeds(t, *modelSteps/5, func(t *rapid.T, steps *int) {
+		config.DefaultQueryExecMode = drawMode(t)
+		connector := pgtempsql.NewConnector(config, pgtemp.MaxIdle(maxIdle))
+		m := &sqlMachine{steps: steps, watched: true}
+		m.run(t, connector)
+		require.Empty(t, connector.Leases())
+		require.Zero(t, connector.Stats().Leaks)
+	})
+}
+
+func (m *sqlMachine) run(t *rapid.T, connector driver.Connector) {
+	m.db = sql.OpenDB(connector)
+	defer m.db.Close()
+	m.db.SetMaxOpenConns(sqlConnections)
+	m.db.SetMaxIdleConns(sqlConnections)
+	sqlExec(t, m.db, "DROP TABLE IF EXISTS target; CREATE TABLE target (value int8 PRIMARY KEY, note text)")
+	m.now = sqlWorld{map[*sqlLease]sum{}, map[int64]int{}}
+	t.Repeat(rapid.StateMachineActions(m))
 }
 
 var errCallback = errors.New("the callback failed")

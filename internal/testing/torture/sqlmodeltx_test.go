@@ -29,6 +29,7 @@ type sqlTx struct {
 	*sql.Tx
 	m          *sqlMachine
 	leases     []*sqlLease // of the callbacks that are running, outermost first
+	loaded     []*sqlLease // by Load, and not yet released
 	savepoints []sqlSavepoint
 }
 
@@ -48,6 +49,9 @@ func (tx *sqlTx) run(t *rapid.T) {
 		"Upsert":      func(t *rapid.T) { tx.m.upsert(t, tx) },
 		"Query":       func(t *rapid.T) { tx.m.query(t, tx) },
 	}
+	if tx.m.watched {
+		maps.Copy(steps, tx.driverSteps())
+	}
 	names := slices.Sorted(maps.Keys(steps))
 	for range rapid.IntRange(1, 6).Draw(t, "steps") {
 		steps[rapid.SampledFrom(names).Draw(t, "step")](t)
@@ -56,7 +60,7 @@ func (tx *sqlTx) run(t *rapid.T) {
 }
 
 func (tx *sqlTx) standing() []*sqlLease {
-	return slices.DeleteFunc(slices.Clone(tx.leases), func(l *sqlLease) bool {
+	return slices.DeleteFunc(slices.Concat(tx.leases, tx.loaded), func(l *sqlLease) bool {
 		_, loaded := tx.m.now.rows[l]
 		return !loaded || l.dropped
 	})
@@ -113,7 +117,7 @@ func (tx *sqlTx) lease(t *rapid.T, with func([]int64, func(*pgtemp.Table) error,
 		for _, other := range tx.standing() {
 			require.NotEqual(t, other.Name(), table.Name(), "two owners")
 		}
-		require.Equal(t, []int{0}, sqlColumn[int](t, tx, fmt.Sprintf(additionsSQL, table.SQL())), "an earlier owner's DDL")
+		require.Equal(t, []int{0}, sqlColumn[int](t, tx, fmt.Sprintf(additionsSQL, "pg_temp."+table.Name())), "an earlier owner's DDL")
 		l.Table = table
 		tx.leases = append(tx.leases, l)
 		tx.m.now.rows[l] = sum{}.plus(ids)
@@ -136,7 +140,11 @@ func (tx *sqlTx) lease(t *rapid.T, with func([]int64, func(*pgtemp.Table) error,
 
 	delete(tx.m.now.rows, l)
 	tx.leases = tx.leases[:len(tx.leases)-1]
-	// Rolling back to a savepoint made inside a finished callback is unsupported.
+	if tx.m.watched {
+		tx.m.ended = append(tx.m.ended, l.SQL())
+		return err
+	}
+	// On stdlib, rolling back to a savepoint made inside a finished callback is unsupported.
 	tx.savepoints = slices.DeleteFunc(tx.savepoints, func(s sqlSavepoint) bool {
 		return !slices.ContainsFunc(earlier, func(e sqlSavepoint) bool { return e.name == s.name })
 	})
@@ -204,7 +212,7 @@ func (tx *sqlTx) drop(t *rapid.T) {
 		return
 	}
 	sqlExec(t, tx, "DROP TABLE pg_temp."+names[i])
-	for _, l := range tx.leases {
+	for _, l := range slices.Concat(tx.leases, tx.loaded) {
 		l.dropped = l.dropped || l.Name() == names[i]
 	}
 }
@@ -216,5 +224,9 @@ func (tx *sqlTx) sendOnDB(t *rapid.T) {
 		return
 	}
 	_, err := tx.m.db.ExecContext(ctx, "TABLE "+l.SQL())
-	require.ErrorContains(t, err, "42P01")
+	if tx.m.watched {
+		requireUnsent(t, err)
+	} else {
+		require.ErrorContains(t, err, "42P01")
+	}
 }
