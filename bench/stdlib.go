@@ -12,8 +12,11 @@ import (
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
-// DatabaseSQL is the cycle through pgtempsql.With on a *sql.DB. The rivals take the pgx
-// connection out of a *sql.Conn, which is the only way that they can COPY.
+// OursOnStdlib is pgtempsql.With on pgx's own driver.
+const OursOnStdlib = "With on stdlib"
+
+// DatabaseSQL is the cycle through pgtempsql.With on a *sql.DB, on our driver and on pgx's. The
+// rivals take the pgx connection out of a *sql.Conn, which is the only way that they can COPY.
 func DatabaseSQL(size int) Case {
 	j := newJob(intLines("items", items), conditions{}, size)
 	contender := func(name, setUp string, cycle func(context.Context, *sql.DB, *input[line[int64]]) error) Contender {
@@ -22,12 +25,13 @@ func DatabaseSQL(size int) Case {
 			if err != nil {
 				return nil, err
 			}
-			db := stdlib.OpenDB(*config)
+			connector := stdlib.GetConnector(*config)
+			if name == Ours {
+				connector = pgtempsql.NewConnector(config)
+			}
+			db := sql.OpenDB(connector)
 			_, err = db.ExecContext(ctx, setUp)
-			return &Runner{
-				closers: []func(){func() { db.Close() }},
-				Cycle:   func(ctx context.Context, _, n int) error { return cycle(ctx, db, j.input(n)) },
-			}, err
+			return SQLRunner(db, func(ctx context.Context, _, n int) error { return cycle(ctx, db, j.input(n)) }), err
 		}}
 	}
 	c := Case{Name: fmt.Sprintf("database_sql/rows=%d", size)}
@@ -41,10 +45,16 @@ func DatabaseSQL(size int) Case {
 			return conn.Raw(func(driver any) error { return m.lease(ctx, driver.(*stdlib.Conn).Conn(), in, 0) })
 		}))
 	}
-	c.Contenders = append(c.Contenders, contender(Ours, "", func(ctx context.Context, db *sql.DB, in *input[line[int64]]) error {
+	with := func(ctx context.Context, db *sql.DB, in *input[line[int64]]) error {
 		return pgtempsql.With(ctx, db, in.rows, func(tx *sql.Tx, t *pgtemp.Table) error {
 			return in.check(tx.QueryRowContext(ctx, j.joinSQL(t.SQL()+" k", 0)))
 		})
-	}))
+	}
+	c.Contenders = append(c.Contenders, contender(OursOnStdlib, "", with), contender(Ours, "", with))
 	return c
+}
+
+// SQLRunner returns a runner whose Close closes db.
+func SQLRunner(db *sql.DB, cycle func(ctx context.Context, worker, n int) error) *Runner {
+	return &Runner{Cycle: cycle, closers: []func(){func() { db.Close() }}}
 }
