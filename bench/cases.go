@@ -15,6 +15,33 @@ func newJob[T any](rt *rowType[T], c conditions, sizes ...int) *job[T] {
 // Cycle loads rows, joins them to a million-row table and gives the table back, in every way.
 func Cycle(size int) Case { return full(fmt.Sprintf("cycle/rows=%d", size), conditions{}, size) }
 
+// OnFastStorage is Cycle with the random_page_cost that suits data in memory or on an SSD.
+func OnFastStorage(size int) Case {
+	j := newJob(intLines("items", items), conditions{pageCost: "1.1"}, size)
+	return j.compare(fmt.Sprintf("random_page_cost=1.1/rows=%d", size), append(j.ordinary(), j.floor(), j.load(), j.query())...)
+}
+
+// Keys is Cycle for rows that have a bigint key and no other column.
+func Keys(size int) Case {
+	j := newJob(intKeys(), conditions{}, size)
+	return j.compare(fmt.Sprintf("keys/rows=%d", size), append(j.ordinary(), j.floor(), j.load(), j.with(), j.query())...)
+}
+
+// LoadAlone is Cycle with a sum of the rows in place of the join.
+func LoadAlone(size int) Case {
+	return varied(fmt.Sprintf("load alone/rows=%d", size), intLines("items", items), conditions{noJoin: true}, size)
+}
+
+// RolledBack is Cycle in a transaction that always rolls back.
+func RolledBack(size int) Case {
+	return varied(fmt.Sprintf("always rolled back/rows=%d", size), intLines("items", items), conditions{leases: 1, rollBack: true}, size)
+}
+
+// FirstUse is the first 10-row cycle of a new connection.
+func FirstUse() Case {
+	return varied("first use of a connection/rows=10", intLines("items", items), conditions{cold: true}, 10)
+}
+
 // Delayed is Cycle with a millisecond added to each round trip.
 func Delayed(size int) Case {
 	return full(fmt.Sprintf("delayed/rows=%d", size), conditions{delay: time.Millisecond}, size)
@@ -60,7 +87,6 @@ func Wide() (cases []Case) {
 			varied(name("text keys"), textLines(), conditions{}, size),
 			varied(name("uuid keys"), uuidLines(), conditions{}, size),
 			varied(name("20,000-row table"), intLines("few_items", fewItems), conditions{}, size),
-			varied(name("always rolled back"), plain, conditions{leases: 1, rollBack: true}, size),
 			varied(name("three queries"), plain, conditions{queries: 3}, size),
 			DatabaseSQL(size),
 		)
@@ -68,6 +94,5 @@ func Wide() (cases []Case) {
 	return append(cases,
 		varied("20,000-row table/rows=100", intLines("few_items", fewItems), conditions{}, 100),
 		varied("sizes from 3 to 5000 in turn", plain, conditions{}, 10, 700, 3, 60, 5000, 25, 200, 8),
-		varied("first use of a connection/rows=10", plain, conditions{cold: true}, 10),
 	)
 }

@@ -135,6 +135,18 @@ func intLines(joinTo string, span int) *rowType[line[int64]] {
 	return rt
 }
 
+type key struct{ ID int64 }
+
+// intKeys has no text column, so its table has no TOAST table for a rival to truncate.
+func intKeys() *rowType[key] {
+	return &rowType[key]{
+		columns: []string{"id"}, types: []string{"int8"}, joinTo: "items", span: items,
+		row:    func(id int64) key { return key{id} },
+		values: func(dst []any, row *key) []any { return append(dst, row.ID) },
+		arrays: func(rows []key) []any { return []any{column(rows, func(r *key) int64 { return r.ID })} },
+	}
+}
+
 func textLines() *rowType[line[string]] {
 	return lines("text", "text_items", items, func(id int64) string { return "sku-" + strconv.FormatInt(id, 10) })
 }

@@ -46,6 +46,8 @@ type conditions struct {
 	workers    int
 	pooled     bool // the workers share a pgxpool
 	delay      time.Duration
+	noJoin     bool   // the rows are only counted
+	pageCost   string // random_page_cost, unless it is the server's
 }
 
 // queryer is what the contenders need of a connection or a transaction.
@@ -74,6 +76,9 @@ func (j *job[T]) tableDefinition() string {
 }
 
 func (j *job[T]) joinSQL(from string, variant int) string {
+	if j.noJoin {
+		return "SELECT count(*), sum(id % 1000)::int8 FROM " + from
+	}
 	return "SELECT count(*), sum(i.price) FROM " + from + " JOIN " + j.joinTo + " i USING (id)" + []string{"", " WHERE i.price >= 0", " WHERE i.price < 1000"}[variant%3]
 }
 
@@ -132,6 +137,9 @@ func (j *job[T]) open(ctx context.Context, m *method[T], url string) (*Runner, e
 	config, err := pgx.ParseConfig(url)
 	if err != nil {
 		return nil, err
+	}
+	if j.pageCost != "" {
+		config.RuntimeParams["random_page_cost"] = j.pageCost
 	}
 	if j.delay > 0 {
 		(&pgtest.Wire{Delay: j.delay}).Attach(&config.Config)

@@ -40,7 +40,7 @@ func (j *job[T]) load() *method[T] {
 
 func (j *job[T]) with() *method[T] {
 	opts := j.options()
-	return &method[T]{name: OursWith, lease: func(ctx context.Context, db queryer, in *input[T], _ int) error {
+	return &method[T]{name: OursWith, wrap: wrap, lease: func(ctx context.Context, db queryer, in *input[T], _ int) error {
 		return pgtemp.With(ctx, db, in.rows, func(tx pgx.Tx, t *pgtemp.Table) error { return j.join(ctx, tx, t.SQL()+" k", in) }, opts...)
 	}}
 }

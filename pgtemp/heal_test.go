@@ -290,7 +290,10 @@ func TestMarkerEndsWhenTheTableIsBack(t *testing.T) {
 	require.Equal(t, table.Name(), next.Name())
 	holds(t, conn, next, 2)
 	next.Release()
-	require.Equal(t, 1, wire.Trips(func() { load(t, conn, 3) }))
+	require.Equal(t, 1, wire.Trips(func() {
+		load(t, conn, 3)
+		exec(t, conn, "SHOW work_mem")
+	})-1, "besides the SHOW")
 }
 
 func TestRefillRebuildsALeaseWithoutReplayingAStatement(t *testing.T) {

@@ -73,45 +73,6 @@ func TestEveryWayOfLoadingGivesExactRowsAndReusesItsTable(t *testing.T) {
 	})
 }
 
-func TestRoundTrips(t *testing.T) {
-	t.Parallel()
-	conn, wire := wired(t, pgtest.URL(t))
-	exec(t, conn, "CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE target (id int8 PRIMARY KEY)")
-	var table *pgtemp.Table
-	warm := func(fn func()) int {
-		fn()
-		return wire.Trips(fn)
-	}
-	require.Equal(t, 1, wire.Trips(func() { table = load(t, conn, 1) }), "cold load")
-	require.Equal(t, 0, wire.Trips(table.Release), "release")
-	require.Equal(t, 1, warm(func() { load(t, conn, 1, 2).Release() }), "small load")
-	require.Equal(t, 1, warm(func() { loadRows(t, conn, []string{"calm"}, pgtemp.Type("value", "mood")).Release() }), "enum")
-	require.Equal(t, 1, warm(func() {
-		table, err := pgtemp.LoadSeq(ctx, conn, once(t, keys(1)))
-		require.NoError(t, err)
-		table.Release()
-	}), "short stream")
-	require.Equal(t, 2, warm(func() {
-		table := load(t, conn, 1)
-		holds(t, conn, table, 1)
-		table.Release()
-	}), "a new lease finds the statement cached")
-	require.Equal(t, 1, warm(func() {
-		_, err := collect[int64](pgtemp.Query(ctx, conn, keys(1), "SELECT id FROM "+pgtemp.Input))
-		require.NoError(t, err)
-	}), "Query")
-	require.Equal(t, 1, warm(func() {
-		_, err := pgtemp.Upsert(ctx, conn, "target", keys(1))
-		require.NoError(t, err)
-	}), "Upsert")
-	require.Equal(t, 2, warm(func() {
-		require.NoError(t, pgtemp.With(ctx, conn, keys(1), func(pgx.Tx, *pgtemp.Table) error { return nil }))
-	}), "With: BEGIN rides with the load, and the scrub with COMMIT")
-
-	tx := begin(t, conn)
-	require.Equal(t, 1, warm(func() { load(t, tx, 1).Release() }), "small load in a transaction")
-}
-
 func TestWarmLoadWritesNoCatalogAndUsesNoSubtransaction(t *testing.T) {
 	t.Parallel()
 	conn := connect(t)

@@ -31,6 +31,7 @@ func TestWarmLeasesLeaveTheCatalogAndTheDiskFlat(t *testing.T) {
 	for i := range pgtest.ShortOrSoak(6000, 100_000) {
 		table, err := pgtemp.Load(ctx, conn, rows)
 		require.NoError(t, err)
+		exec(t, conn, "SELECT FROM "+table.SQL())
 		table.Release()
 		if i%997 == 0 {
 			require.Less(t, tempBytes(t, conn), 1<<20)
@@ -64,8 +65,14 @@ func TestToastedValuesStayBounded(t *testing.T) {
 	conn := connect(t)
 	noise := value[string](t, conn, "SELECT string_agg(md5(n::text), '') FROM generate_series(1, 8000) n")
 	for range 150 {
-		loadRows(t, conn, []string{noise}).Release()
-		require.Less(t, tempBytes(t, conn), 12<<20)
+		table := loadRows(t, conn, []string{noise})
+		require.Less(t, value[int](t, conn, "SELECT pg_total_relation_size($1::text::regclass)", table.Name()), 12<<20)
+		table.Release()
+
+		table, err := pgtemp.LoadQuery(ctx, conn, "SELECT $1::text AS result", []any{noise})
+		require.NoError(t, err)
+		table.Release()
+		require.Less(t, value[int](t, conn, "SELECT pg_total_relation_size($1::text::regclass)", table.Name()), 12<<20)
 	}
 }
 

@@ -330,6 +330,7 @@ func TestRollbackOnAKeptConnectionIsFound(t *testing.T) {
 			tx := begin(t, conn)
 			exec(t, tx, "SAVEPOINT a")
 			rollBackAndRead := func(tx pgx.Tx, table *pgtemp.Table) error {
+				holds(t, tx, table, 1)
 				require.NoError(t, kept.Exec(ctx, "ROLLBACK TO a").Close())
 				return execErr(tx, "TABLE "+table.SQL())
 			}

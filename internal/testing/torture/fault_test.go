@@ -39,17 +39,28 @@ type operation struct {
 	prepare func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error
 }
 
-func cycle(ctx context.Context, db pgtemp.DB, n int) error {
+func cycle(ctx context.Context, db leaser, n int) error {
 	table, err := pgtemp.Load(ctx, db, rows(n, 0))
-	if err == nil {
-		table.Release()
+	if err != nil {
+		return err
+	}
+	defer table.Release()
+	counted, _ := db.Query(ctx, "SELECT count(*) FROM "+table.SQL())
+	count, err := pgx.CollectOneRow(counted, pgx.RowTo[int])
+	if err == nil && count != n {
+		return fmt.Errorf("the lease has %d rows, not %d", count, n)
 	}
 	return err
 }
 
+type leaser interface {
+	pgtemp.DB
+	querier
+}
+
 func loading(warm, n int, inTx bool) operation {
 	return operation{0, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
-		if warm > 0 {
+		for round := 0; warm > 0 && round < 2; round++ { // the second prepares the query to carry a load
 			require.NoError(t, cycle(ctx, conn, warm))
 		}
 		if inTx {
@@ -71,6 +82,7 @@ func upserting(input []row) operation {
 var operations = map[string]operation{
 	"cold load":                   loading(0, 3, false),
 	"warm load":                   loading(3, 3, false),
+	"warm load in a transaction":  loading(3, 3, true),
 	"cold load in a transaction":  loading(0, 3, true),
 	"reset and COPY":              loading(5000, 9000, false),
 	"reset and COPY, transaction": loading(5000, 9000, true),
@@ -88,13 +100,17 @@ var operations = map[string]operation{
 		return tx.Commit
 	}},
 	"with": {3, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
-		require.NoError(t, cycle(ctx, conn, 3))
-		return func(ctx context.Context) error {
+		with := func(ctx context.Context) error {
 			return pgtemp.With(ctx, conn, rows(3, 0), func(tx pgx.Tx, table *pgtemp.Table) error {
 				_, err := tx.Exec(ctx, "INSERT INTO target TABLE "+table.SQL())
 				return err
 			})
 		}
+		for range 3 { // until the statement carries the load and the BEGIN
+			require.NoError(t, with(ctx))
+			must[int](t, conn, "DELETE FROM target")
+		}
+		return with
 	}},
 	"restart": {0, func(_ *testing.T, conn *pgtemp.Conn) func(context.Context) error { return conn.Restart }},
 }

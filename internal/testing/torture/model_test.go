@@ -75,6 +75,14 @@ func (m *machine) options(t *rapid.T) []pgtemp.Option {
 	return rapid.SampledFrom([][]pgtemp.Option{nil, nil, {pgtemp.PrimaryKey("value")}, {pgtemp.Type("value", "numeric")}}).Draw(t, "shape")
 }
 
+// namedOptions leaves the type alone, because a name stands for one set of columns.
+func (m *machine) namedOptions(t *rapid.T, name string) []pgtemp.Option {
+	if rapid.Bool().Draw(t, "key") {
+		return []pgtemp.Option{pgtemp.Named(name), pgtemp.PrimaryKey("value")}
+	}
+	return []pgtemp.Option{pgtemp.Named(name)}
+}
+
 // failed notes a statement that the server refused.
 func (m *machine) failed() { m.aborted = len(m.levels) > 0 }
 
@@ -110,10 +118,37 @@ func (m *machine) load(t *rapid.T, opts []pgtemp.Option) *lease {
 
 func (m *machine) LoadAgain(t *rapid.T) { m.Load(t) }
 
+// LoadThen acts while a load may still be pending, which Check would send.
+func (m *machine) LoadThen(t *rapid.T) {
+	m.Load(t)
+	l := m.leases[len(m.leases)-1]
+	actions := []func(*rapid.T){m.Load, m.Write, m.Release, m.Begin, m.End, m.Fail, m.With, m.Purge, m.Restart,
+		func(*rapid.T) { m.conn.Conn() },
+		func(t *rapid.T) {
+			_, err := list[int](m.conn, "SELECT 1 / (count(*) - count(*)) FROM "+l.sql)
+			require.ErrorContains(t, err, "22012")
+			m.failed()
+		},
+		func(t *rapid.T) {
+			var batch pgx.Batch
+			batch.Queue("DELETE FROM " + l.sql)
+			require.NoError(t, m.conn.SendBatch(ctx, &batch).Close())
+			m.now.rows[l] = sum{}
+		},
+		func(t *rapid.T) {
+			m.nextID++
+			_, err := m.conn.CopyFrom(ctx, l.Identifier(), []string{"value"}, pgx.CopyFromRows([][]any{{m.nextID}}))
+			require.NoError(t, err)
+			m.now.rows[l] = m.now.rows[l].plus([]int64{m.nextID})
+		},
+	}
+	actions[rapid.IntRange(0, len(actions)-1).Draw(t, "then")](t)
+}
+
 func (m *machine) LoadNamed(t *rapid.T) {
 	needs(t, !m.aborted && len(m.leases) < 12)
 	name := rapid.SampledFrom(fixedNames).Draw(t, "name")
-	opts := append(m.options(t), pgtemp.Named(name))
+	opts := m.namedOptions(t, name)
 	if m.holder(name) != nil {
 		_, err := pgtemp.Load(ctx, m.conn, m.ids(t), opts...)
 		require.ErrorIs(t, err, pgtemp.ErrNameTaken)
@@ -162,7 +197,7 @@ func (m *machine) With(t *rapid.T) {
 	named := m.holder(fixedNames[0]) == nil && rapid.IntRange(0, 3).Draw(t, "named") == 3
 	if named {
 		m.releaseLost(fixedNames[0])
-		opts = append(opts, pgtemp.Named(fixedNames[0]))
+		opts = m.namedOptions(t, fixedNames[0])
 	}
 	var name string
 	require.Equal(t, outcome, pgtemp.With(ctx, db, ids, func(tx pgx.Tx, table *pgtemp.Table) error {
@@ -305,7 +340,10 @@ func (m *machine) Check(t *rapid.T) {
 func TestModel(t *testing.T) {
 	config := modelConfig(t)
 	runSeeds(t, *modelSteps, func(t *rapid.T, steps *int) {
-		config.DefaultQueryExecMode = drawMode(t)
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement // in which loads wait for the next statement
+		if rapid.Bool().Draw(t, "any mode") {
+			config.DefaultQueryExecMode = drawMode(t)
+		}
 		conn, err := pgtemp.ConnectConfig(ctx, config, pgtemp.MaxIdle(maxIdle))
 		require.NoError(t, err)
 		defer conn.Close(ctx)
