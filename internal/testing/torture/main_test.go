@@ -31,7 +31,7 @@ func must[T any](t require.TestingT, on querier, sql string, args ...any) []T {
 }
 
 const tempTablesSQL = `SELECT relname::text FROM pg_depend JOIN pg_class c ON classid = 'pg_class'::regclass AND objid = c.oid
-WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema() AND relkind = 'r' ORDER BY 1`
+WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema() AND relkind = 'r' ORDER BY c.oid`
 
 // hidden wraps SQL so that pgtemp cannot read it.
 func hidden(sql string) string { return "DO $do$ BEGIN EXECUTE '" + sql + "'; END $do$" }

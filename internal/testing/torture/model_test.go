@@ -211,7 +211,7 @@ func (m *machine) With(t *rapid.T) {
 	}
 	if slices.Contains(must[string](t, m.conn, tempTablesSQL), name) {
 		require.False(t, named, "a named table was kept")
-		require.LessOrEqual(t, len(ids), 4096, "a table with column statistics was kept")
+		require.True(t, len(ids) <= 4096 || len(m.levels) > 0, "a table with column statistics outlived its transaction")
 		require.Empty(t, must[int64](t, m.conn, "TABLE pg_temp."+name))
 	}
 }
