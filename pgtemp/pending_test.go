@@ -75,6 +75,16 @@ func TestRoundTrips(t *testing.T) {
 	}
 }
 
+func TestCheckOfAKeptConnectionCostsNoRoundTrip(t *testing.T) {
+	t.Parallel()
+	conn, wire := wired(t, pgtest.URL(t))
+	conn.Conn()
+	tx := begin(t, conn)
+	table := load(t, tx, 1)
+	holds(t, tx, table, 1)
+	require.Equal(t, 1, wire.Trips(func() { holds(t, tx, table, 1) }))
+}
+
 func TestColdLoadIsOneRoundTripAndReleaseIsNone(t *testing.T) {
 	t.Parallel()
 	conn, wire := wired(t, pgtest.URL(t))

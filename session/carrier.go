@@ -12,24 +12,29 @@ import (
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
 
-// canCarry reports whether there are pending loads, and the statement can take them along.
-// Outside a transaction they share its implicit one, so it must be one that uses a lease.
+// canCarry reports whether there may be work of ours, and the statement can take it along:
+// pending loads, or the check of a token. Outside a transaction a load shares the statement's
+// implicit one, so that must be a statement that uses a lease.
 func (st *Statement) canCarry(sql string, args []any) bool {
 	s := st.session
-	if len(s.loader.pending) == 0 || st.via != nil {
+	hasLoads := len(s.loader.pending) > 0
+	mayCheckTokens := s.tracker.mayMissRollback() && s.backend.status() == pipeline.InTx && !s.backend.wire.Busy()
+	if !hasLoads && !mayCheckTokens || st.via != nil {
 		return false
 	}
 	_, isPrepared := s.rewriter.prepared[sql]
 	inTx := s.backend.inTx() || s.loader.beginIsPending()
 	return !isPrepared && sqltext.OneQuery(sql) && (inTx || strings.Contains(sql, "pg_temp")) &&
-		s.backend.wire.CanCarry(args) && s.loader.pendingCanRide()
+		s.backend.wire.CanCarry(args) && (!hasLoads || s.loader.pendingCanRide())
 }
 
-// Carries reports whether loads are waiting to go with the statement, so that only
+// Carries reports whether work of ours is waiting to go with the statement, so that only
 // Sender's Exec, Query or QueryRow may send it.
-func (st *Statement) Carries() bool { return st.carried != "" && len(st.session.loader.pending) > 0 }
+func (st *Statement) Carries() bool {
+	return st.carried != "" && (len(st.session.loader.pending) > 0 || len(st.script.unchecked) > 0)
+}
 
-// SendAlone sends the loads that the statement would carry, so that it can go over the bare
+// SendAlone does the work that the statement would carry, so that it can go over the bare
 // connection. It returns the text to send in place of Add's, since a table may have been replaced.
 func (st *Statement) SendAlone() (string, error) { return st.session.sendLoadsFor(st.ctx, st.carried) }
 
@@ -43,8 +48,9 @@ func (s *Session) sendLoadsFor(ctx context.Context, sql string) (text string, er
 // carrier sends a statement of the user's with the pending loads in front of it.
 type carrier struct {
 	Sender
-	session *Session
-	sql     string // with its lease names
+	session   *Session
+	sql       string   // with its lease names
+	unchecked []*Lease // whose tokens are to be checked first
 }
 
 func (c *carrier) Exec(ctx context.Context, text string, args ...any) (pgconn.CommandTag, error) {
@@ -88,6 +94,9 @@ func (c *carrier) sendWithLoads(ctx context.Context, text string, args []any) (*
 	if err != nil {
 		return nil, err
 	}
+	for _, l := range c.unchecked {
+		batch.Guarded = append(batch.Guarded, assertToken(l))
+	}
 	return wire.Carry(ctx, batch, query, func(kept bool) {
 		if kept && !wire.Closed() {
 			loader.pendingSent(ctx)
@@ -95,8 +104,8 @@ func (c *carrier) sendWithLoads(ctx context.Context, text string, args []any) (*
 	})
 }
 
-// sendAfterLoads serves a statement that is yet to be prepared, and loads whose tables need
-// healing. The statement has not run, so this is no replay.
+// sendAfterLoads serves a statement that is yet to be prepared, and one whose leases failed
+// a check. The statement has not run, so this is no replay.
 func (c *carrier) sendAfterLoads(ctx context.Context, args []any) (*pipeline.Rows, error) {
 	wire := c.session.backend.wire
 	text, err := c.session.sendLoadsFor(ctx, c.sql)

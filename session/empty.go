@@ -21,6 +21,7 @@ func (c *cleaner) tablesToEmpty() []*table {
 
 // emptyTables sends the batch, followed by what checks and empties the tables.
 func (c *cleaner) emptyTables(ctx context.Context, batch pipeline.Batch, tables []*table, mayTruncate bool) error {
+	commits := batch.EndsTx || !c.backend.inTx()
 	var bloated []*table
 	var deletes []pipeline.Statement
 	for _, t := range tables {
@@ -31,7 +32,7 @@ func (c *cleaner) emptyTables(ctx context.Context, batch pipeline.Batch, tables 
 			statement.Row = func() { c.tracker.checkToken(l, check.token) }
 		}
 		batch.Guarded = append(batch.Guarded, statement)
-		if size := t.Data.size; mayTruncate && size.pages > max(size.budget, minBudget) {
+		if size := t.Data.size; mayTruncate && size.pages > allowance(max(size.budget, minBudget), !commits) {
 			bloated = append(bloated, t)
 		} else {
 			deletes = append(deletes, deleteAll(t))
@@ -41,7 +42,6 @@ func (c *cleaner) emptyTables(ctx context.Context, batch pipeline.Batch, tables 
 		return err
 	}
 	batch.Body = append(batch.Body, deletes...)
-	commits := batch.EndsTx || !c.backend.inTx()
 	if commits && len(bloated) > 0 {
 		batch.Body = append(batch.Body, asyncCommit)
 	}

@@ -185,7 +185,7 @@ func (h *handout) send(ctx context.Context, t *table) error {
 	}
 	h.check.declare(t)
 	h.check.noteSize(t)
-	if h.plan.create || h.plan.reset || h.cannotReset || h.check.pages() <= 2*h.plan.budget {
+	if h.plan.create || h.plan.reset || h.cannotReset || h.check.pages() <= 2*allowance(h.plan.budget, h.loader.backend.inTx() && !h.thenBegin) {
 		return nil
 	}
 	if batch.Control != nil {

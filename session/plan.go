@@ -56,7 +56,7 @@ func (p plan) writesCatalog() bool { return p.create || p.reset || p.analyze }
 // planLoad decides how a table is made ready for a load.
 func planLoad(s situation) plan {
 	p := plan{create: !s.exists, budget: s.budget()}
-	worn := s.size.pages > p.budget || s.size.bytes > maxDeadBytes || s.now.Sub(s.size.resetAt) > s.maxAge
+	worn := s.size.pages > allowance(p.budget, s.inTx) || s.size.bytes > maxDeadBytes || s.now.Sub(s.size.resetAt) > s.maxAge
 	p.reset = s.exists && worn && !s.cannotReset
 	p.analyze = p.create || p.reset || s.hasStatistics || s.size.misestimates(s.load.rows, s.size.pages+s.load.pages())
 	return p
@@ -70,9 +70,14 @@ func (s *situation) budget() int {
 	}
 	// Every scan pays for the dead pages, and a reset's cost is shared by the loads
 	// before it. The sum is least near the square root of a load's growth.
-	budget := max(minBudget, int(budgetScale*math.Sqrt(float64(s.load.stored())/pageSize)))
-	if s.inTx {
-		return 3 * budget // there a reset also makes the user's commit wait for the disk
+	return max(minBudget, int(budgetScale*math.Sqrt(float64(s.load.stored())/pageSize)))
+}
+
+// allowance returns the dead pages past which a table is reset. In a transaction a reset also
+// makes the user's commit wait for the disk, so it is better left for just before the next BEGIN.
+func allowance(budget int, inTx bool) int {
+	if inTx {
+		return 3 * budget
 	}
 	return budget
 }

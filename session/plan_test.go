@@ -26,7 +26,7 @@ func TestPlanLoad(t *testing.T) {
 		"a transaction puts up with more": {func(s *situation) {
 			s.inTx = true
 			s.size.pages = 13
-		}, plan{analyze: true, budget: 36}},
+		}, plan{analyze: true, budget: 12}},
 		"a table that cannot be reset": {func(s *situation) {
 			s.cannotReset = true
 			s.maxAge = time.Second

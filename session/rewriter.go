@@ -38,6 +38,9 @@ type script struct {
 	onlyPrepared bool // the SQL is not about to run
 	count        int
 	leases       []*Lease
+	// unchecked are those of them whose tokens are to be checked in the same round trip, if checksLater is set.
+	unchecked   []*Lease
+	checksLater bool
 	// parts are the statements that matter once they have run.
 	parts []sqltext.Statement
 	// declares has an entry for each PREPARE among them.
@@ -119,7 +122,11 @@ func (rw *rewriter) checkLease(ctx context.Context, sc *script, l *Lease) error 
 		return sc.rollbacks.refuse(l)
 	}
 	if rw.tracker.mayMissRollback() && rw.backend.status() == pipeline.InTx && !rw.backend.wire.Busy() {
-		rw.tracker.checkTokens(ctx, l)
+		if !sc.checksLater {
+			rw.tracker.checkTokens(ctx, l)
+		} else if l.loadToken != "" && l.isLive() {
+			sc.unchecked = append(sc.unchecked, l)
+		}
 	}
 	if !l.isLive() {
 		if sc.rollbacks.any {

@@ -60,6 +60,7 @@ func (st *Statement) Add(sql string, args []any) (string, error) {
 	}
 	if st.canCarry(sql, args) {
 		st.carried = sql
+		st.script.checksLater = true
 		return st.add(sql, args)
 	}
 	if err := st.session.loader.sendPending(st.ctx); err != nil {
@@ -157,7 +158,7 @@ func (st *Statement) Sender() Sender {
 	case st.via != nil:
 		return st.via
 	case st.Carries():
-		return &carrier{Sender: st.session.backend.conn, session: st.session, sql: st.carried}
+		return &carrier{Sender: st.session.backend.conn, session: st.session, sql: st.carried, unchecked: st.script.unchecked}
 	}
 	return st.session.backend.conn
 }

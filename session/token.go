@@ -66,6 +66,15 @@ func (tr *tracker) readToken(l *Lease) pipeline.Statement {
 	}
 }
 
+const tokenStands pipeline.Assertion = "pgtemp: a rollback has undone the load"
+
+var assertTokenSQL = "SELECT " + tokenStands.SQL("current_setting($1, true) = $2")
+
+// assertToken returns a statement that fails if the lease's token was rolled back.
+func assertToken(l *Lease) pipeline.Statement {
+	return pipeline.Statement{SQL: assertTokenSQL, Args: pipeline.Text(l.table().Data.tokenSetting, l.loadToken), Prepare: true}
+}
+
 // checkTokens loses each lease whose load has been rolled back, or all if the server cannot say.
 func (tr *tracker) checkTokens(ctx context.Context, leases ...*Lease) {
 	var batch pipeline.Batch
