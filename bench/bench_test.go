@@ -34,10 +34,15 @@ func url(tb testing.TB) string {
 }
 
 func TestEveryContenderGetsTheRightAnswer(t *testing.T) {
-	for _, c := range []bench.Case{bench.Cycle(10), bench.Upsert(10), bench.TenInTransaction(), bench.DatabaseSQL(10), bench.Passthrough(), bench.Heal()} {
-		timings, err := c.Compare(ctx, url(t), 1, time.Millisecond)
-		require.NoError(t, err)
-		require.Len(t, timings, len(c.Contenders))
+	for _, c := range []bench.Case{
+		bench.Cycle(10), bench.Keys(10), bench.Report(10), bench.OtherWays(10), bench.LoadAlone(10), bench.RolledBack(10),
+		bench.Upsert(10), bench.TenInTransaction(), bench.DatabaseSQL(10), bench.Passthrough(), bench.Heal(),
+	} {
+		t.Run(c.Name, func(t *testing.T) {
+			timings, err := c.Compare(ctx, url(t), 1, time.Millisecond)
+			require.NoError(t, err)
+			require.Len(t, timings, len(c.Contenders))
+		})
 	}
 }
 
@@ -64,7 +69,14 @@ func BenchmarkCycle(b *testing.B) {
 	for _, size := range bench.Sizes {
 		run(b, bench.Cycle(size))
 	}
-	run(b, bench.Delayed(10), bench.TenInTransaction(), bench.Concurrent(false), bench.Concurrent(true))
+	run(b, bench.Delayed(10), bench.TenInTransaction(), bench.RolledBack(10), bench.FirstUse(), bench.Concurrent(false), bench.Concurrent(true))
+	run(b, bench.OnFastStorage(100_000), bench.LoadAlone(100_000))
+}
+
+func BenchmarkOtherLoads(b *testing.B) {
+	for _, size := range []int{10, 1000} {
+		run(b, bench.Keys(size), bench.Report(size), bench.OtherWays(size), bench.DatabaseSQL(size))
+	}
 }
 
 func BenchmarkUpsert(b *testing.B) {

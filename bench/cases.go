@@ -76,7 +76,7 @@ func Concurrent(pooled bool) Case {
 	return j.compare("64 connections", append(j.ordinary(), j.load())...)
 }
 
-// Wide returns the cases that vary the rows, the target and the way of use.
+// Wide returns the cases that vary the rows and the table that they join.
 func Wide() (cases []Case) {
 	plain := intLines("items", items)
 	for _, size := range []int{10, 1000, 20_000} {
@@ -88,7 +88,6 @@ func Wide() (cases []Case) {
 			varied(name("uuid keys"), uuidLines(), conditions{}, size),
 			varied(name("20,000-row table"), intLines("few_items", fewItems), conditions{}, size),
 			varied(name("three queries"), plain, conditions{queries: 3}, size),
-			DatabaseSQL(size),
 		)
 	}
 	return append(cases,

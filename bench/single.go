@@ -67,9 +67,11 @@ func Heal() Case {
 			}
 			r.Cycle = func(ctx context.Context, _, _ int) error {
 				t, err := pgtemp.Load(ctx, conn, rows)
-				if err == nil {
-					t.Release()
+				if err != nil {
+					return err
 				}
+				defer t.Release()
+				_, err = conn.Exec(ctx, "SELECT FROM "+t.SQL()+" LIMIT $1", 1) // a load that nothing uses is never sent
 				return err
 			}
 			return nil

@@ -3,58 +3,68 @@ package main
 import (
 	"fmt"
 	"image/color"
+	"math"
+	"slices"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
-
-	"github.com/gopgtemp/go-pgtemp/bench"
 )
 
-// chart draws how many times as fast as the best ordinary rival each way is, at each size.
-func chart(all []timings, path string) error {
-	p := plot.New()
-	p.Title.Text = "Load rows, join to a million-row table, release"
-	p.X.Label.Text, p.Y.Label.Text = "Rows loaded", "Times as fast as the best rival"
-	p.Legend.Top, p.Legend.Padding = true, 3
-	var sizes []string
-	for _, size := range bench.Sizes {
-		sizes = append(sizes, count(size))
-	}
-	p.NominalX(sizes...)
+// job is one bar of the chart.
+type job struct {
+	name    string
+	speedup float64
+}
 
-	const width = vg.Length(24)
-	for i, series := range []struct {
-		contender, label string
-		color            color.Color
-	}{
-		{bench.Ours, "pgtemp.Load", color.RGBA{0x00, 0x72, 0xb2, 0xff}},
-		{bench.OursQuery, "pgtemp.Query", color.RGBA{0x56, 0xb4, 0xe9, 0xff}},
-		{bench.Unnest, "unnest by hand, no table", color.Gray{0xb0}},
-	} {
-		var values plotter.Values
-		var labels plotter.XYLabels
-		for x, t := range all {
-			speedup := t.speedup(series.contender, t.best())
-			values = append(values, speedup)
-			labels.XYs, labels.Labels = append(labels.XYs, plotter.XY{X: float64(x), Y: speedup}), append(labels.Labels, fmt.Sprintf("%.1f", speedup))
-		}
-		bars, err := plotter.NewBarChart(values, width)
+func (r *report) addJob(name string, t timings, ours, rival string) {
+	r.jobs = append(r.jobs, job{name, t.speedup(ours, rival)})
+}
+
+var (
+	winColor  = color.RGBA{0x00, 0x72, 0xb2, 0xff}
+	lossColor = color.RGBA{0xd5, 0x5e, 0x00, 0xff}
+)
+
+// chart draws a bar for each job. The scale is logarithmic, so that half as fast is as long as twice as fast.
+func chart(jobs []job, path string) error {
+	p := plot.New()
+	p.X.Label.Text = "Times as fast as the best rival"
+	var names []string
+	var figures plotter.XYLabels
+	for i, j := range slices.Backward(jobs) {
+		length := math.Log2(j.speedup)
+		place := float64(len(jobs) - 1 - i)
+		bar, err := plotter.NewBarChart(plotter.Values{length}, 14)
 		if err != nil {
 			return err
 		}
-		bars.Color, bars.LineStyle.Width, bars.Offset = series.color, 0, vg.Length(i-1)*width
-		figures, err := plotter.NewLabels(labels)
-		if err != nil {
-			return err
+		bar.Horizontal = true
+		bar.XMin = place
+		bar.LineStyle.Width = 0
+		bar.Color = winColor
+		if length < 0 {
+			bar.Color = lossColor
 		}
-		figures.Offset = vg.Point{X: bars.Offset - width/3, Y: 3}
-		p.Add(bars, figures)
-		p.Legend.Add(series.label, bars)
+		p.Add(bar)
+		names = append(names, j.name)
+		figures.XYs = append(figures.XYs, plotter.XY{X: max(length, 0), Y: place})
+		figures.Labels = append(figures.Labels, fmt.Sprintf("%.1f", j.speedup))
 	}
-	parity := plotter.NewFunction(func(float64) float64 { return 1 })
-	parity.Dashes = []vg.Length{3, 3}
-	p.Add(parity)
-	p.Y.Max *= 1.08
-	return p.Save(8*vg.Inch, 4*vg.Inch, path)
+	labels, err := plotter.NewLabels(figures)
+	if err != nil {
+		return err
+	}
+	labels.Offset = vg.Point{X: 4, Y: -3}
+	p.Add(labels)
+	p.NominalY(names...)
+
+	var ticks plot.ConstantTicks
+	for power := -3.0; power <= 6; power++ {
+		ticks = append(ticks, plot.Tick{Value: power, Label: fmt.Sprint(math.Exp2(power))})
+	}
+	p.X.Tick.Marker = ticks
+	p.X.Min = min(p.X.Min, -1)
+	p.X.Max += 0.3
+	return p.Save(8*vg.Inch, vg.Length(50+21*len(jobs)), path)
 }

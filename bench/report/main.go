@@ -29,12 +29,12 @@ func main() {
 	log.SetFlags(log.Ltime)
 
 	r := &report{ctx: context.Background()}
-	err := r.on(*newer, r.memory, r.cycles, r.queries, r.upserts, r.targets, r.wide)
+	err := r.on(*newer, r.memory, r.cycles, r.keySets, r.largeLoads, r.otherLoads, r.writes, r.orms, r.connections, r.wide, r.costs)
 	if err == nil {
 		err = r.on(*older, r.olderServer)
 	}
 	if err == nil {
-		err = errors.Join(r.write(filepath.Join(*docs, "performance.md")), chart(r.main, filepath.Join(*docs, "speedup.png")))
+		err = errors.Join(r.write(filepath.Join(*docs, "performance.md")), chart(r.jobs, filepath.Join(*docs, "speedup.png")))
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -48,9 +48,10 @@ type report struct {
 	version string
 	err     error
 
-	text   strings.Builder
-	main   []timings // the cycle, for each of bench.Sizes
-	peakMB [2]float64
+	text      strings.Builder
+	jobs      []job
+	streamMB  float64
+	restartMB float64
 }
 
 // on runs sections against a fresh server.
@@ -71,7 +72,8 @@ func (r *report) on(bin string, sections ...func()) error {
 	defer conn.Close(r.ctx)
 	r.version = "PostgreSQL " + conn.PgConn().ParameterStatus("server_version")
 	log.Print(r.version, ": seeding")
-	if r.err = bench.Seed(r.ctx, r.url); r.err == nil {
+	r.err = bench.Seed(r.ctx, r.url)
+	if r.err == nil {
 		_, r.err = conn.Exec(r.ctx, "CHECKPOINT")
 	}
 	for _, section := range sections {
@@ -99,7 +101,7 @@ func (r *report) write(path string) error {
 			cpu = string(model[1])
 		}
 	}
-	figures := fmt.Sprintf("Measured on %d cores (%s), %s, %s, over loopback TCP.\n%s", runtime.NumCPU(), cpu, runtime.GOOS, runtime.Version(), &r.text)
+	figures := fmt.Sprintf("Measured on %d cores (%s), %s, %s, over loopback TCP.\n%s\n", runtime.NumCPU(), cpu, runtime.GOOS, runtime.Version(), &r.text)
 	updated, err := splice(string(page), figures)
 	if err != nil {
 		return err

@@ -4,18 +4,24 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/gopgtemp/go-pgtemp/bench"
 )
 
-var sample = timings{bench.Ours: {Cycle: 100}, bench.OursQuery: {Cycle: 50}, bench.Unnest: {Cycle: 50}, bench.CreateDrop: {Cycle: 900}, bench.LsFusion: {Cycle: 490}}
+var sample = timings{
+	bench.Ours:       {Cycle: 100 * time.Microsecond},
+	bench.Unnest:     {Cycle: 50 * time.Microsecond},
+	bench.CreateDrop: {Cycle: 900 * time.Microsecond},
+	bench.LsFusion:   {Cycle: 490 * time.Microsecond},
+}
 
-func TestAMissIsCalledAMiss(t *testing.T) {
-	require.Equal(t, bench.LsFusion, sample.best())
-	require.Equal(t, "4.90x (**misses** 5x)", goal(sample.speedup(bench.Ours, sample.best()), 5))
-	require.Equal(t, "4.90x (meets 2.5x)", goal(sample.speedup(bench.Ours, sample.best()), 2.5))
+func TestARowComparesWithTheBestRival(t *testing.T) {
+	var r report
+	r.versus(label(bench.Case{Name: "cycle/rows=1000"}), sample, bench.Ours, sample.best())
+	require.Equal(t, "| cycle, 1,000 rows | lsfusion-sql | 490 µs | 100 µs | 4.90x |\n", r.text.String())
 }
 
 func TestFiguresReplaceOnlyTheirPartOfThePage(t *testing.T) {
@@ -26,10 +32,11 @@ func TestFiguresReplaceOnlyTheirPartOfThePage(t *testing.T) {
 	require.Error(t, err)
 }
 
-func TestChartShowsTheRatios(t *testing.T) {
+func TestChartShowsWinsAndLosses(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "chart.svg")
-	require.NoError(t, chart([]timings{sample}, path))
+	require.NoError(t, chart([]job{{"a win", 4.9}, {"a loss", 0.6}}, path))
 	svg, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.Contains(t, string(svg), ">4.9<")
+	require.Contains(t, string(svg), ">0.6<")
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +14,8 @@ type timings map[string]bench.Timing
 // fastest returns the quickest of the named contenders that took part.
 func (t timings) fastest(names ...string) (best string) {
 	for _, name := range names {
-		if timing, ok := t[name]; ok && (best == "" || timing.Cycle < t[best].Cycle) {
+		timing, ok := t[name]
+		if ok && (best == "" || timing.Cycle < t[best].Cycle) {
 			best = name
 		}
 	}
@@ -57,16 +57,23 @@ func count(n int) string {
 
 func times(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }
 
-// goal prints a ratio with the least that it should be.
-func goal(ratio, least float64) string {
-	return fmt.Sprintf("%s (%s %gx)", times(ratio), verdict(math.Round(ratio*100) >= math.Round(least*100)), least)
+// label names a case in a table.
+func label(c bench.Case) string {
+	name, rows, sized := strings.Cut(c.Name, "/rows=")
+	size, err := strconv.Atoi(rows)
+	if !sized || err != nil {
+		return c.Name
+	}
+	return name + ", " + count(size) + " rows"
 }
 
-func verdict(met bool) string {
-	if met {
-		return "meets"
-	}
-	return "**misses**"
+// versusTable begins a table whose rows come from versus.
+func (r *report) versusTable(title string) {
+	r.table(title, "Case", "Rival", "Its time", "pgtemp", "Ratio")
+}
+
+func (r *report) versus(name string, t timings, ours, rival string) {
+	r.row(name, rival, duration(t[rival].Cycle), duration(t[ours].Cycle), times(t.speedup(ours, rival)))
 }
 
 func (r *report) table(title string, heads ...string) {
