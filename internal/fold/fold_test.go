@@ -90,16 +90,29 @@ func TestTextDoesNotDependOnLength(t *testing.T) {
 	}
 }
 
-func TestInIsAlwaysPlannedWithItsValues(t *testing.T) {
+func TestGenericPlansServeOnlyIndexScans(t *testing.T) {
 	t.Parallel()
-	conn := connect(t, "CREATE TABLE t AS SELECT generate_series(1, 1000) AS a; ANALYZE t")
-	var text string
-	for range 8 {
-		_, text = mustFold(t, conn, number("SELECT FROM t WHERE a IN ("+repeat("?", long)+")"), series(long))
+	conn := connect(t, "CREATE TABLE t AS SELECT n AS indexed, n AS other FROM generate_series(1, 5000) n; CREATE INDEX ON t (indexed); ANALYZE t")
+	for name, test := range map[string]struct {
+		sql     string
+		generic bool
+	}{
+		"an index": {"SELECT other FROM t WHERE indexed IN (%s)", true},
+		"no index": {"SELECT indexed FROM t WHERE other IN (%s)", false},
+		"NOT IN":   {"SELECT count(*) FROM t WHERE indexed NOT IN (%s)", false},
+		"a join":   {"SELECT FROM t JOIN t u USING (other) WHERE t.indexed IN (%s)", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var text string
+			for range 8 {
+				_, text = mustFold(t, conn, number(fmt.Sprintf(test.sql, repeat("?", 2*long))), series(2*long))
+			}
+			var generic bool
+			err := conn.QueryRow(t.Context(), "SELECT generic_plans > 0 FROM pg_prepared_statements WHERE statement = $1", text).Scan(&generic)
+			require.NoError(t, err)
+			require.Equal(t, test.generic, generic)
+		})
 	}
-	var custom int
-	require.NoError(t, conn.QueryRow(t.Context(), "SELECT custom_plans FROM pg_prepared_statements WHERE statement = $1", text).Scan(&custom))
-	require.Equal(t, 8, custom)
 }
 
 func TestChangedTypesAreSeenAtOnce(t *testing.T) {

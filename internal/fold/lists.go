@@ -25,10 +25,11 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 	if err != nil {
 		return statement{}, err
 	}
+	plainSelect := outline.PlainSelect()
 	folded := statement{args: slices.Clone(outline.Args)}
 	replacements := make([]string, len(lists))
 	for i, list := range lists {
-		replacement, err := f.foldList(list, types[:list.Width()], list.Values(args), len(folded.args)+1)
+		replacement, err := f.foldList(list, types[:list.Width()], list.Values(args), len(folded.args)+1, plainSelect)
 		if err != nil {
 			return statement{}, &listError{err, i}
 		}
@@ -65,7 +66,7 @@ func (f folder) describeShortCopy(ctx context.Context, outline sqltext.Outline, 
 }
 
 // foldList returns what takes the list's place, and its arrays.
-func (f folder) foldList(list *sqltext.ParamList, types []catalog.ParamType, values []any, firstParam int) (statement, error) {
+func (f folder) foldList(list *sqltext.ParamList, types []catalog.ParamType, values []any, firstParam int, plainSelect bool) (statement, error) {
 	for _, t := range types {
 		if !f.canCarry(list.Kind, t) {
 			return statement{}, fmt.Errorf("the list holds values of type %s", t.Name)
@@ -79,7 +80,7 @@ func (f folder) foldList(list *sqltext.ParamList, types []catalog.ParamType, val
 	array, isOneArray := rows.Array()
 	if list.Kind == sqltext.InValues && isOneArray {
 		if f.mode == pgx.QueryExecModeCacheStatement {
-			array = withCustomPlan(array, types[0])
+			array = steerPlan(array, types[0], plainSelect)
 		}
 		return statement{list.Any(array), rows.Args}, nil
 	}
@@ -101,17 +102,6 @@ func (f folder) canCarry(kind sqltext.ListKind, t catalog.ParamType) bool {
 		return t.OID != pgtype.IntervalOID
 	}
 	return true
-}
-
-// withCustomPlan returns the array in a form that the server plans with its values each time,
-// as it would have planned the list.
-//
-// A generic plan takes any array for 10 elements, so it looks cheap, and then searches the whole
-// array for every row where a custom plan would hash it. This subquery never runs, because the
-// array is never NULL. A custom plan drops it, and a generic plan is priced out by it.
-func withCustomPlan(array string, element catalog.ParamType) string {
-	return "COALESCE(" + array + ", ARRAY(SELECT NULL::" + element.Name +
-		" FROM pg_catalog.generate_series(1, 1000000000000) AS prefer_custom_plan WHERE " + array + " IS NULL))"
 }
 
 var verified catalog.Cache[string, struct{}]

@@ -60,7 +60,7 @@ func TestStatementsDoWhatTheyDoUnfolded(t *testing.T) {
 		{"a constant in IN", "SELECT a IN (-1, " + list[1:] + " FROM t ORDER BY id", false, ""},
 		{"a parameter used twice", "SELECT a IN " + list + ", $2 FROM t ORDER BY id", false, ""},
 		{"a volatile left side", "SELECT (nextval('t_id_seq') - 99, 2) IN " + pairs, false, ""},
-		{"a whole row on the left", "SELECT (v) IN " + pairs + " FROM v", false, "42804"},
+		{"a whole row on the left", "SELECT (v) IN " + pairs + " FROM v", false, "42P18"},
 		{"DEFAULT in some rows", insert + rows + ", (?, DEFAULT)" + upsert, false, ""},
 		{"DEFAULT and no column names", "INSERT INTO generated VALUES " + repeat("(DEFAULT, ?)", long) + " RETURNING *", false, ""},
 		{"constants that differ", insert + repeat("(?, 1), (?, 2)", long/2) + upsert, false, ""},

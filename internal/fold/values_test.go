@@ -45,7 +45,7 @@ var columnTypes = []struct {
 }{
 	{"int", []any{1, int64(2), uint8(3), "4", " 5 ", new(int), valuer{int64(6)}, valuer{"7"}, sql.NullInt64{Int64: 8, Valid: true}, 9.0},
 		[]any{int64(1) << 40, "x", "99999999999", 1.5, true, valuer{errors.New("no")}}},
-	{"bigint", []any{1, int64(math.MinInt64), uint(3), int32(4), uint64(5)}, []any{uint64(math.MaxUint64), "6", label("7")}},
+	{"bigint", []any{1, uint(1) << 62, int64(math.MinInt64), uint(3), int32(4), uint64(5)}, []any{uint64(math.MaxUint64), uint(math.MaxUint), "6", label("7")}},
 	{"numeric(5,2)", []any{1, 1.005, "2.345", valuer{"3.14159"}, float32(0.1), "NaN"}, []any{1000, "1e9", math.Inf(1)}},
 	{"real", []any{0.1, float32(0.1), "0.1", 16777217, math.NaN()}, []any{1e300, "1e300", 1e-300}},
 	{"bool", []any{true, false, "yes", sql.NullBool{Valid: true}}, []any{1, "maybe"}},
@@ -67,6 +67,10 @@ var columnTypes = []struct {
 	{"box", []any{"(1,1),(0,0)", "(2,2),(0,0)"}, []any{"x"}},
 	{"int[]", []any{[]int32{1, 2}, []int64{}, "{{1},{2}}", "[0:0]={1}", valuer{"{3,NULL}"}}, []any{"{x}", [][]int32{{1}, {2}}}},
 	{"varchar(3)[]", []any{[]string{"a", `"`, "{,"}, "{b}"}, []any{[]string{"abcd"}}},
+	{"timestamp[]", []any{[]time.Time{noon}, []*time.Time{nil, &noon}}, []any{[]string{"2024-01-01"}, []any{noon, "x"}}},
+	{"real[]", []any{[]float32{0.1}, []float64{0.1, math.NaN()}}, []any{[]float64{1e300}, []int{1}}},
+	{"uuid[]", []any{[][16]byte{{1}}, "{}"}, []any{[][]byte{make([]byte, 16)}}},
+	{"bytea[]", []any{[][]byte{{0, '"'}, nil, {}}, "{}"}, []any{[]string{"a"}}},
 	{"mood", []any{"sad", "NULL", label("ok"), valuer{"ok"}}, []any{"glad", 1}},
 	{"mood[]", []any{"{sad,ok}", "{}"}, []any{"{glad}", []string{"ok"}}},
 	{"pair", []any{"(1,a)", "(,)", `(2,"""")`}, []any{"(1,abcd)", "x"}},
@@ -77,7 +81,7 @@ var columnTypes = []struct {
 
 var nulls = []any{nil, (*int)(nil), sql.NullString{}, valuer{}, []byte(nil)}
 
-// draw returns a list's values. At most one is NULL and odd, so that one error is the right one.
+// draw returns a list's values. At most one is NULL or odd, so that only one error is possible.
 func draw(r *rand.Rand, usual, odd []any) []any {
 	pool := []any{usual[r.IntN(len(usual))]}
 	for range r.IntN(4) {

@@ -1,14 +1,10 @@
 package relation
 
 import (
-	"encoding/binary"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
@@ -32,88 +28,31 @@ type Params struct {
 // Set literals for an exec mode in which pgx knows no types and sends only text.
 func ReadParams(typeMap *pgtype.Map, types []catalog.ParamType, values []any, firstParam int, literals bool) (*Params, error) {
 	p := &Params{rows: len(values) / len(types), firstParam: firstParam}
-	column := make([]any, p.rows)
 	for i, t := range types {
-		for row := range column {
-			column[row] = values[row*len(types)+i]
+		column := newParamColumn(typeMap, t, p.rows, literals)
+		for at := i; at < len(values); at += len(types) {
+			if err := column.add(values[at]); err != nil {
+				return nil, fmt.Errorf("row %d of the list: %w", 1+at/len(types), err)
+			}
 		}
-		binaryCells, textCells, err := encodeParams(typeMap, t, column, literals)
-		if err != nil {
-			return nil, err
-		}
-		p.addColumn(t, binaryCells, textCells)
+		p.addColumn(t, column)
 	}
 	return p, nil
 }
 
-// encodeParams returns the cells that travel in each format, with nil for NULL and for a cell
-// of the other format. Either list is nil if it is not needed.
-func encodeParams(typeMap *pgtype.Map, t catalog.ParamType, values []any, literals bool) (binaryCells, textCells [][]byte, err error) {
-	if literals {
-		textCells, err = encodeText(typeMap, 0, values)
-		return nil, textCells, err
-	}
-	if !t.Builtin() || typeMap.FormatCodeForOID(t.ArrayOID) != pgx.BinaryFormatCode {
-		textCells, err = encodeText(typeMap, t.OID, values)
-		return nil, textCells, err
-	}
-	builder := pgx.ExtendedQueryBuilder{}
-	description := pgconn.StatementDescription{ParamOIDs: slices.Repeat([]uint32{t.OID}, len(values))}
-	if err := builder.Build(typeMap, &description, values); err != nil {
-		return nil, nil, err
-	}
-	binaryCells = builder.ParamValues
-	if t.OID == pgtype.TextOID || t.OID == pgtype.VarcharOID || t.OID == pgtype.BPCharOID {
-		return binaryCells, nil, nil // the two formats are the same
-	}
-	anyBinary := false
-	for i, cell := range binaryCells {
-		switch {
-		case cell == nil:
-		case builder.ParamFormats[i] == pgx.BinaryFormatCode:
-			anyBinary = true
-		default:
-			if textCells == nil {
-				textCells = make([][]byte, len(values))
-			}
-			textCells[i] = cell
-			binaryCells[i] = nil
-		}
-	}
-	if !anyBinary && textCells != nil {
-		return nil, textCells, nil
-	}
-	return binaryCells, textCells, nil
-}
-
-func encodeText(typeMap *pgtype.Map, oid uint32, values []any) ([][]byte, error) {
-	cells := make([][]byte, len(values))
-	buffer := make([]byte, 0, 8*len(values))
-	for i, value := range values {
-		longer, err := typeMap.Encode(oid, pgx.TextFormatCode, value, buffer)
-		if err != nil {
-			return nil, err
-		}
-		if longer != nil {
-			cells[i] = longer[len(buffer):]
-			buffer = longer
-		}
-	}
-	return cells, nil
-}
-
-func (p *Params) addColumn(t catalog.ParamType, binaryCells, textCells [][]byte) {
+func (p *Params) addColumn(t catalog.ParamType, column *paramColumn) {
+	binaryArray, textArray := column.arrays()
 	arrayType := t.Name + "[]"
 	if !t.Builtin() {
 		// A new type of the same name must not meet the statement that pgx prepared for the old one.
 		arrayType += fmt.Sprintf(" /* %d */", t.OID)
 	}
 	var sources []string
-	if binaryCells != nil {
-		sources = append(sources, p.addArray(arrayType, rowenc.NewParam(binaryArray(t.OID, binaryCells))))
+	if binaryArray != nil {
+		sources = append(sources, p.addArray(arrayType, rowenc.NewParam(binaryArray)))
 	}
-	if textCells != nil {
-		literal := rowenc.Literal(binaryArray(pgtype.TextOID, textCells))
+	if textArray != nil {
+		literal := rowenc.Literal(textArray)
 		if t.ArrayOID != 0 {
 			sources = append(sources, p.addArray(arrayType, literal))
 		} else {
@@ -134,32 +73,6 @@ func (p *Params) addArray(arrayType string, arg any) string {
 	p.Args = append(p.Args, arg)
 	p.arrays = append(p.arrays, "$"+strconv.Itoa(p.firstParam+n)+"::"+arrayType)
 	return "pgtemp_list.c" + strconv.Itoa(n)
-}
-
-func binaryArray(elementOID uint32, cells [][]byte) []byte {
-	const nullLength = 1<<32 - 1
-	size := 20 + 4*len(cells)
-	var hasNulls uint32
-	for _, cell := range cells {
-		size += len(cell)
-		if cell == nil {
-			hasNulls = 1
-		}
-	}
-	array := make([]byte, 0, size)
-	// Dimensions, whether it holds NULLs, element type, length, lower bound.
-	for _, word := range [...]uint32{1, hasNulls, elementOID, uint32(len(cells)), 1} {
-		array = binary.BigEndian.AppendUint32(array, word)
-	}
-	for _, cell := range cells {
-		if cell == nil {
-			array = binary.BigEndian.AppendUint32(array, nullLength)
-		} else {
-			array = binary.BigEndian.AppendUint32(array, uint32(len(cell)))
-			array = append(array, cell...)
-		}
-	}
-	return array
 }
 
 // Columns returns an expression for each column, to select from From.

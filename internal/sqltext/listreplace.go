@@ -11,12 +11,13 @@ type Outline struct {
 	// Args is the values of those parameters.
 	Args []any
 
-	parts []string
+	parts       []string
+	backslashes bool
 }
 
 // CutLists cuts lists out of the statement in which FindLists found them.
 func CutLists(sql string, backslashes bool, args []any, lists []*ParamList) Outline {
-	var outline Outline
+	outline := Outline{backslashes: backslashes}
 	inList := make([]bool, len(args)+1)
 	for _, list := range lists {
 		for i := range list.params {
@@ -60,6 +61,20 @@ func (o Outline) SQL(replacements []string) string {
 		spaced[i] = " " + replacement + " "
 	}
 	return fill(o.parts, spaced)
+}
+
+// PlainSelect reports whether the statement is a SELECT with one list, and no JOIN or subquery.
+func (o Outline) PlainSelect() bool {
+	l := lexer{src: strings.Join(o.parts, " "), backslashes: o.backslashes}
+	if len(o.parts) != 2 || !l.next().is("select") {
+		return false
+	}
+	for t := l.next(); t.kind != endOfText; t = l.next() {
+		if t.is("join") || t.is("select") {
+			return false
+		}
+	}
+	return true
 }
 
 // ShortRows is the length of a short copy. The server treats a list of one by other rules.

@@ -1,0 +1,145 @@
+package relation
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+)
+
+// paramColumn encodes one column of Params. pgx sends some values of a type in binary and others
+// as text, and only the server can be trusted to read text. So there is an array for each format,
+// which has NULL where the value is in the other.
+type paramColumn struct {
+	typeMap *pgtype.Map
+	oid     uint32
+	format  int16 // the one that pgx prefers for the type
+	// textOnly is set if there is no array type to carry binary values.
+	textOnly bool
+	// isString is set for a type whose two formats are the same.
+	isString bool
+	// isInt8 is set for bigint with pgx's own codec.
+	isInt8 bool
+
+	binary, text paramArray
+}
+
+func newParamColumn(typeMap *pgtype.Map, t catalog.ParamType, rows int, literals bool) *paramColumn {
+	c := &paramColumn{typeMap: typeMap, binary: newParamArray(t.OID, rows), text: newParamArray(pgtype.TextOID, rows)}
+	if literals {
+		c.textOnly = true
+		return c
+	}
+	c.oid = t.OID
+	c.format = typeMap.FormatCodeForOID(t.OID)
+	c.textOnly = !t.Builtin() || typeMap.FormatCodeForOID(t.ArrayOID) != pgtype.BinaryFormatCode
+	c.isString = t.OID == pgtype.TextOID || t.OID == pgtype.VarcharOID || t.OID == pgtype.BPCharOID
+	if known, ok := typeMap.TypeForOID(t.OID); ok {
+		_, c.isInt8 = known.Codec.(pgtype.Int8Codec)
+	}
+	return c
+}
+
+// add follows pgx's ExtendedQueryBuilder: a string is text, and anything else is in
+// the type's preferred format or, failing that, the other.
+func (c *paramColumn) add(value any) error {
+	if c.textOnly {
+		return c.addAs(pgtype.TextFormatCode, value)
+	}
+	if n, ok := plainInt(value); ok && c.isInt8 {
+		c.binary.addInt8(n)
+		c.text.addNull()
+		return nil
+	}
+	preferred := c.format
+	switch value.(type) {
+	case string, *string:
+		preferred = pgtype.TextFormatCode
+	}
+	err := c.addAs(preferred, value)
+	if err == nil {
+		return nil
+	}
+	other := int16(pgtype.TextFormatCode)
+	if preferred == pgtype.TextFormatCode {
+		other = pgtype.BinaryFormatCode
+	}
+	if c.addAs(other, value) == nil {
+		return nil
+	}
+	return err
+}
+
+// plainInt recognises the commonest keys, to spare them pgx's search for an encoding.
+func plainInt(value any) (int64, bool) {
+	switch n := value.(type) {
+	case int64:
+		return n, true
+	case int:
+		return int64(n), true
+	case uint:
+		return int64(n), uint64(n) <= math.MaxInt64
+	}
+	return 0, false
+}
+
+func (c *paramColumn) addAs(format int16, value any) error {
+	array, other := &c.text, &c.binary
+	if !c.textOnly && (format == pgtype.BinaryFormatCode || c.isString) {
+		array, other = other, array
+	}
+	start := len(array.data)
+	data, err := c.typeMap.Encode(c.oid, format, value, append(array.data, 0, 0, 0, 0))
+	switch {
+	case err != nil:
+		return err
+	case len(data) > maxArrays.Bytes:
+		// From 4 GB a length would wrap around, and the rest of its value be read as more elements.
+		return fmt.Errorf("an array would pass %d MB", maxArrays.Bytes>>20)
+	case data == nil:
+		array.addNull()
+	default:
+		binary.BigEndian.PutUint32(data[start:], uint32(len(data)-start-4))
+		array.data = data
+		array.hasValues = true
+	}
+	other.addNull()
+	return nil
+}
+
+// arrays returns the arrays that are needed, and nil for one that is not. The second holds text.
+func (c *paramColumn) arrays() (binaryArray, textArray []byte) {
+	switch {
+	case c.binary.hasValues && c.text.hasValues:
+		return c.binary.data, c.text.data
+	case c.textOnly || c.text.hasValues:
+		return nil, c.text.data
+	}
+	return c.binary.data, nil
+}
+
+// paramArray is an array in PostgreSQL's binary format.
+type paramArray struct {
+	data      []byte
+	hasValues bool // other than NULL
+}
+
+func newParamArray(elementOID uint32, length int) paramArray {
+	data := make([]byte, 0, 20+12*length)
+	// Dimensions, whether it may hold NULLs, element type, length, lower bound.
+	for _, word := range [...]uint32{1, 1, elementOID, uint32(length), 1} {
+		data = binary.BigEndian.AppendUint32(data, word)
+	}
+	return paramArray{data: data}
+}
+
+func (a *paramArray) addNull() { a.data = binary.BigEndian.AppendUint32(a.data, math.MaxUint32) }
+
+func (a *paramArray) addInt8(n int64) {
+	a.data = binary.BigEndian.AppendUint32(a.data, 8)
+	a.data = binary.BigEndian.AppendUint64(a.data, uint64(n))
+	a.hasValues = true
+}
