@@ -47,7 +47,7 @@ func newParamColumn(typeMap *pgtype.Map, t catalog.ParamType, rows int, literals
 // the type's preferred format or, failing that, the other.
 func (c *paramColumn) add(value any) error {
 	if c.textOnly {
-		return c.addAs(pgtype.TextFormatCode, value)
+		return c.addAs(pgtype.TextFormatCode, c.asInBinary(value))
 	}
 	if n, ok := plainInt(value); ok && c.isInt8 {
 		c.binary.addInt8(n)
@@ -71,6 +71,23 @@ func (c *paramColumn) add(value any) error {
 		return nil
 	}
 	return err
+}
+
+// asInBinary returns an array as it would have arrived in binary, where its text would say
+// something else: pgx narrows a float64 to a real, and takes 16 bytes for a UUID, only in binary.
+func (c *paramColumn) asInBinary(value any) any {
+	if c.oid != pgtype.Float4ArrayOID && c.oid != pgtype.UUIDArrayOID {
+		return value
+	}
+	data, err := c.typeMap.Encode(c.oid, pgtype.BinaryFormatCode, value, nil)
+	if err != nil {
+		return value // pgx would send it as text too
+	}
+	var array pgtype.Array[any]
+	if err := c.typeMap.Scan(c.oid, pgtype.BinaryFormatCode, data, &array); err != nil {
+		return value
+	}
+	return array
 }
 
 // plainInt recognises the commonest keys, to spare them pgx's search for an encoding.
