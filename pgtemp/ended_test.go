@@ -100,7 +100,7 @@ func TestDeallocateBehavesLikePgx(t *testing.T) {
 	}
 }
 
-func TestStampsAroundTheWrapperOrOnAnotherConnectionFail(t *testing.T) {
+func TestLeaseNamesAroundTheWrapperOrOnAnotherConnectionFail(t *testing.T) {
 	t.Parallel()
 	url := pgtest.URL(t)
 	a, b := connectTo(t, url), connectTo(t, url)
@@ -110,7 +110,7 @@ func TestStampsAroundTheWrapperOrOnAnotherConnectionFail(t *testing.T) {
 	requireCode(t, execErr(a.Conn(), "TABLE "+table.SQL()), "42P01")
 }
 
-func TestStampsInStringsAndCommentsStayText(t *testing.T) {
+func TestLeaseNamesInStringsAndCommentsStayText(t *testing.T) {
 	t.Parallel()
 	conn := connect(t)
 	table := load(t, conn, 1)

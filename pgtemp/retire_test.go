@@ -196,7 +196,7 @@ func TestRoleMayChangeBetweenLeases(t *testing.T) {
 	require.Equal(t, "b", value[string](t, conn, "SELECT current_user::text"))
 }
 
-func TestHousekeepingStaysOutOfATransactionThatLeasedNothing(t *testing.T) {
+func TestMaintenanceStaysOutOfATransactionThatLeasedNothing(t *testing.T) {
 	t.Parallel()
 	conn, wire := wired(t, pgtest.URL(t))
 	table := load(t, conn, 1)

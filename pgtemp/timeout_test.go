@@ -183,7 +183,7 @@ type hurried struct{ context.Context }
 
 func (hurried) Deadline() (time.Time, bool) { return time.Now().Add(time.Microsecond), true }
 
-func TestHousekeepingLeavesAStatementItsTime(t *testing.T) {
+func TestMaintenanceLeavesAStatementItsTime(t *testing.T) {
 	t.Parallel()
 	conn := connect(t, pgtemp.MaxIdle(0))
 	for _, table := range []*pgtemp.Table{load(t, conn, 1), load(t, conn, 2), load(t, conn, 3), loadRows(t, conn, keys(4), pgtemp.Named("wanted"))} {

@@ -197,7 +197,7 @@ func TestWithReportsACommitThatFails(t *testing.T) {
 	require.ErrorIs(t, with(ending, func(pgx.Tx) { cancel() }), context.Canceled)
 }
 
-func TestScrubThatFailsDoesNotSpoilTheCommit(t *testing.T) {
+func TestEmptyingThatFailsDoesNotSpoilTheCommit(t *testing.T) {
 	t.Parallel()
 	onEveryHandle(t, func(t *testing.T, handle db) {
 		exec(t, handle, "CREATE TABLE saved (id int8)")

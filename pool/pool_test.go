@@ -124,10 +124,10 @@ func TestLostLeaseHoldsItsTableUntilVacated(t *testing.T) {
 	require.NotSame(t, l.Table(), acquire(t, p, shape("a")).Table())
 
 	l.Vacate()
-	next, stamp := acquire(t, p, shape("a")), l.Name()
+	next, name := acquire(t, p, shape("a")), l.Name()
 	require.Same(t, l.Table(), next.Table())
 	require.NoError(t, l.Renew(shape("a")))
-	require.Equal(t, stamp, l.Name())
+	require.Equal(t, name, l.Name())
 	require.True(t, l.Live() && l.Release())
 	require.Same(t, next, next.Table().Lease())
 	require.ErrorIs(t, l.Renew(shape("a")), pool.ErrReleased)

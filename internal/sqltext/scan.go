@@ -24,7 +24,7 @@ type Statement struct {
 type Ref struct {
 	Start, End int
 	Table      string
-	Lease      uint64 // zero unless the identifier is a stamp
+	Lease      uint64 // zero unless the identifier is a lease name
 	Glued      bool   // the table's name has the schema inside its quotes, as in "pg_temp.t_1"
 }
 

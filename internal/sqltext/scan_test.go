@@ -18,8 +18,8 @@ import (
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
 const (
-	table = "t_000000000000000000420"
-	stamp = table + "_l7"
+	table     = "t_000000000000000000420"
+	leaseName = table + "_l7"
 )
 
 func TestVerbs(t *testing.T) {
@@ -78,7 +78,7 @@ func newServer(tb testing.TB) server {
 }
 
 // agrees runs a query whose columns are the fragments, and reports whether it was valid.
-// The stamp is a column of the FROM clause, so the server must take for a reference
+// The lease name is a column of the FROM clause, so the server must take for a reference
 // exactly what Scan does: renaming those, and the column, must not change the answer.
 func (s server) agrees(t require.TestingT, fragments string, backslashes bool) bool {
 	run := func(sql string) (answer []string, err error) {
@@ -90,7 +90,7 @@ func (s server) agrees(t require.TestingT, fragments string, backslashes bool) b
 		}
 		return answer, err
 	}
-	sql := "SELECT " + fragments + "\nFROM (SELECT 42) t(" + stamp + ")"
+	sql := "SELECT " + fragments + "\nFROM (SELECT 42) t(" + leaseName + ")"
 	want, err := run(sql)
 	if err != nil {
 		return false
@@ -115,7 +115,7 @@ func (s server) agrees(t require.TestingT, fragments string, backslashes bool) b
 
 // pieces cannot spell a function call, so whatever they make is safe to run.
 var pieces = []string{
-	stamp, strings.ToUpper(stamp), `"` + stamp + `"`, ";", "; COMMIT; SELECT ", ";rollback;select ", ",", " ", "\n", "\r", "\f", "1", " AS ", "x$a$",
+	leaseName, strings.ToUpper(leaseName), `"` + leaseName + `"`, ";", "; COMMIT; SELECT ", ";rollback;select ", ",", " ", "\n", "\r", "\f", "1", " AS ", "x$a$",
 	"'", "''", "E'", `\`, `\'`, "'\n'", `"`, "$$", "$a$", "$A$", "$1", "--", "/*", "*/", "/", "*", "-", "é", "N'", "U&'",
 }
 
@@ -123,7 +123,7 @@ func TestScanAgreesWithTheServer(t *testing.T) {
 	s, valid := newServer(t), 0
 	noise := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 4), func(parts []string) string { return strings.Join(parts, "") })
 	column := rapid.Custom(func(t *rapid.T) string {
-		form := rapid.SampledFrom([]string{"'%s'", "E'%s'", "E'a'\n'%s'", "$a$%s$a$", "$$%s$$", `1 AS "x%s"`, "1 /*%s*/", "1 --%s\n", stamp + "%s", "1%s"})
+		form := rapid.SampledFrom([]string{"'%s'", "E'%s'", "E'a'\n'%s'", "$a$%s$a$", "$$%s$$", `1 AS "x%s"`, "1 /*%s*/", "1 --%s\n", leaseName + "%s", "1%s"})
 		return fmt.Sprintf(form.Draw(t, "form"), noise.Draw(t, "noise"))
 	})
 	for i := range 8000 {
@@ -148,7 +148,7 @@ func FuzzScanAgainstTheServer(f *testing.F) {
 }
 
 func FuzzScan(f *testing.F) {
-	f.Add("BEGIN; SAVEPOINT \"a; DO $x$ "+stamp+" $x$", false)
+	f.Add("BEGIN; SAVEPOINT \"a; DO $x$ "+leaseName+" $x$", false)
 	f.Add("select set_config('a.b', E'\\'', true) from "+sqltext.Input+" k; -- x", true)
 	f.Add("DO $$", false)
 	f.Fuzz(func(t *testing.T, sql string, backslashes bool) {
@@ -174,7 +174,7 @@ func FuzzScan(f *testing.F) {
 // BenchmarkScan shows that the rate holds from 100 kB to 10 MB, on text built to make a scanner go back.
 func BenchmarkScan(b *testing.B) {
 	for name, unit := range map[string]string{
-		"values": "(1, 'a'), ", "stamps": stamp + ", ", "comments": "/* ", "tags": "$a ", "calls": "set_config(", "statements": "SAVEPOINT a;", "continued": "'' --\n",
+		"values": "(1, 'a'), ", "lease names": leaseName + ", ", "comments": "/* ", "tags": "$a ", "calls": "set_config(", "statements": "SAVEPOINT a;", "continued": "'' --\n",
 	} {
 		for _, size := range []int{100 << 10, 10 << 20} {
 			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
