@@ -49,8 +49,7 @@ func (r *Relation) SQL(firstParam int) string {
 	return r.rows.SelectSQL(firstParam)
 }
 
-// Args returns the values of those parameters, for pgx. A tracer that prints them shows no rows,
-// except in the exec modes that send only text.
+// Args returns the values of those parameters, for pgx. A tracer that prints them shows no rows.
 func (r *Relation) Args() []any {
 	if r.InTable() {
 		return nil

@@ -46,6 +46,9 @@ func NewLayout(conn *pipeline.Conn, columns []rowset.Column, types []*catalog.Ty
 	typeMap := conn.Pgx().TypeMap()
 	l.forArrays = rowenc.NewEncoder(typeMap, l.columns, true, false)
 	l.forCopy = rowenc.NewEncoder(typeMap, l.columns, false, false)
+	if slices.ContainsFunc(columns, func(c rowset.Column) bool { return c.GoType == nil }) {
+		l.forCopy = l.forArrays // any value may be a string, which must be read alike at every size
+	}
 	l.forLiterals = rowenc.NewEncoder(typeMap, l.columns, true, true)
 	return l
 }

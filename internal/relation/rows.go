@@ -99,18 +99,28 @@ func (r *Rows) read(ctx context.Context, source rowset.Source, options Options) 
 		return nil
 	}
 
-	if n := source.Len(); n > limit.Rows || n*len(r.layout.Names) > limit.SliceValues {
+	count := source.Len()
+	if count > limit.Rows || count*len(r.layout.Names) > limit.SliceValues {
 		if err := passLimit(); err != nil {
 			return err
 		}
 	}
 	buffer := r.buffer
+	// Small and large loads must refuse the same values, so this goes by the encoder of small ones.
+	checkCharacters := (r.literals || r.layout.forArrays.Text) &&
+		rowenc.SplitsCharacters(r.layout.conn.Pgx().PgConn().ParameterStatus("client_encoding"))
 	err := source.Each(func(row []reflect.Value) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		offset := len(buffer.Data)
 		if err := r.encoder.Append(buffer, row); err != nil {
 			return err
+		}
+		if checkCharacters {
+			if err := r.encoder.CheckCharacters(buffer, offset); err != nil {
+				return err
+			}
 		}
 		switch {
 		case r.Copied && len(buffer.Data) >= copyChunk:
@@ -132,7 +142,7 @@ func (r *Rows) startCopy(ctx context.Context, table *Table) {
 	if r.buffer.Total == 0 {
 		r.encoder = r.layout.forCopy // it can send more types in binary
 	}
-	statement := pipeline.Statements(r.layout.copySQL(table.Name, r.encoder))
+	statement := pipeline.Statements(r.layout.copySQL(table.Name, r.encoder)...)
 	r.copy = r.layout.conn.StartCopy(ctx, slices.Concat(table.Before, statement, table.After), r.encoder.CopyHeader())
 	r.Copied = true
 }
@@ -163,7 +173,7 @@ func (r *Rows) Args() []any {
 	args := make([]any, len(arrays))
 	for i, array := range arrays {
 		if r.literals {
-			args[i] = rowenc.Literal(array)
+			args[i] = rowenc.NewTextParam(rowenc.LiteralWith(array, rowenc.NullMarker))
 		} else {
 			args[i] = rowenc.NewParam(array)
 		}

@@ -12,28 +12,79 @@ import (
 // InsertSQL returns the statement that inserts a Rows' arrays, from $1 on, into a table.
 // Unlike unnest in FROM, unnest in a select list stores nothing on the way.
 func (l *Layout) InsertSQL(table string) string {
-	values := sqltext.List(l.forArrays.ArrayOIDs(), func(i int, oid uint32) string {
-		return unnest(1+i, oid) + "::" + l.Types[i].Base.Name
-	})
-	return "INSERT INTO " + table + " (" + sqltext.QuoteAll("", l.Names) + ") SELECT " + values
-}
-
-func unnest(param int, arrayOID uint32) string {
-	return "unnest($" + strconv.Itoa(param) + "::" + catalog.BuiltinName(arrayOID) + ")"
-}
-
-func (l *Layout) copySQL(table string, encoder *rowenc.Encoder) string {
-	sql := "COPY " + table + " (" + sqltext.QuoteAll("", l.Names) + ") FROM STDIN"
-	if encoder.Text {
-		return sql
+	insert := "INSERT INTO " + table + " (" + sqltext.QuoteAll("", l.Names) + ") SELECT "
+	oids := l.forArrays.ArrayOIDs()
+	if !l.marksNulls(l.forArrays) {
+		return insert + sqltext.List(oids, func(i int, oid uint32) string {
+			return "unnest(" + param(1+i, oid) + ")::" + l.Types[i].Base.Name
+		})
 	}
-	return sql + " BINARY"
+	cells := sqltext.List(oids, func(i int, oid uint32) string { return "unnest(" + param(1+i, oid) + ") AS c" + strconv.Itoa(i) })
+	values := sqltext.List(l.Types, func(i int, t *catalog.Type) string {
+		cell := "u.c" + strconv.Itoa(i)
+		return restoreNulls(l.forArrays, i, cell, t.Base.Name, cell+"::"+t.Base.Name)
+	})
+	return insert + values + " FROM (SELECT " + cells + ") u"
+}
+
+func param(number int, arrayOID uint32) string {
+	return "$" + strconv.Itoa(number) + "::" + catalog.BuiltinName(arrayOID)
+}
+
+func (l *Layout) marksNulls(encoder *rowenc.Encoder) bool {
+	for i := range l.Names {
+		if encoder.MarksNulls(i) {
+			return true
+		}
+	}
+	return false
+}
+
+func replaceMarker(array string) string {
+	return "pg_catalog.array_replace(" + array + ", '" + rowenc.NullMarker + "', NULL)"
+}
+
+// restoreNulls returns converted, which is a cell of the ith column as a value of the type. If the
+// cell is an array with NULL elements, the result has those in place of their markers.
+func restoreNulls(encoder *rowenc.Encoder, i int, cell, typeName, converted string) string {
+	if !encoder.MarksNulls(i) {
+		return converted
+	}
+	elements := replaceMarker(cell + "::pg_catalog.text[]")
+	restored := throughInputFunction(elements, typeName)
+	if encoder.HoldsJSON(i) {
+		restored = sqltext.Cast(elements, typeName) // in a JSON object the elements would stay strings
+	}
+	return "CASE WHEN pg_catalog.strpos(" + cell + ", '" + rowenc.NullMarker + "') > 0 THEN " + restored + " ELSE " + converted + " END"
+}
+
+// throughInputFunction converts text, or an array of it, and refuses a long value that a cast would cut.
+func throughInputFunction(text, typeName string) string {
+	return "(SELECT v FROM jsonb_to_record(jsonb_build_object('v', " + text + ")) r(v " + typeName + "\n))"
+}
+
+// The text of a COPY has no other way to spell a NULL element, so array_nulls is on while it lasts.
+const (
+	saveArrayNulls    = "SELECT set_config('pgtemp.array_nulls', current_setting('array_nulls'), true), set_config('array_nulls', 'on', true)"
+	restoreArrayNulls = "SELECT set_config('array_nulls', current_setting('pgtemp.array_nulls'), true)"
+)
+
+func (l *Layout) copySQL(table string, encoder *rowenc.Encoder) []string {
+	sql := "COPY " + table + " (" + sqltext.QuoteAll("", l.Names) + ") FROM STDIN"
+	switch {
+	case !encoder.Text:
+		return []string{sql + " BINARY"}
+	case l.marksNulls(encoder):
+		return []string{saveArrayNulls, sql, restoreArrayNulls}
+	}
+	return []string{sql}
 }
 
 type selectKey struct {
 	firstParam int
 	estimate   int
 	encoder    *rowenc.Encoder
+	marked     bool // the arrays are literals with NULLs in them
 }
 
 // maxSelects bounds the texts that a layout keeps.
@@ -43,7 +94,7 @@ const maxSelects = 64
 // table of the layout would hold.
 func (r *Rows) SelectSQL(firstParam int) string {
 	l := r.layout
-	key := selectKey{firstParam, estimateFor(r.Count), r.encoder}
+	key := selectKey{firstParam, estimateFor(r.Count), r.encoder, r.literals && r.encoder.HasNull(r.buffer)}
 	sql, ok := l.selects[key]
 	if !ok {
 		if len(l.selects) >= maxSelects {
@@ -67,7 +118,11 @@ func estimateFor(rows int) (estimate int) {
 
 func (l *Layout) selectSQL(key selectKey) string {
 	rows := "SELECT " + sqltext.List(key.encoder.ArrayOIDs(), func(i int, oid uint32) string {
-		return unnest(key.firstParam+i, oid) + " AS c" + strconv.Itoa(i)
+		array := param(key.firstParam+i, oid)
+		if key.marked {
+			array = replaceMarker(array)
+		}
+		return "unnest(" + array + ") AS c" + strconv.Itoa(i)
 	})
 	if key.estimate > 0 {
 		// A cached plan takes any array for 10 elements, but believes the longest series
@@ -75,25 +130,28 @@ func (l *Layout) selectSQL(key selectKey) string {
 		rows += fmt.Sprintf(", generate_series(1, %d) AS estimate", key.estimate)
 	}
 	values := sqltext.List(l.Names, func(i int, name string) string {
-		return l.convert(i, "u.c"+strconv.Itoa(i)) + " AS " + sqltext.Quote(name)
+		return l.convert(key.encoder, i, "u.c"+strconv.Itoa(i)) + " AS " + sqltext.Quote(name)
 	})
 	// FOR UPDATE would reach into a subquery, and refuse its unnest. It passes over a CTE.
 	return "WITH u AS (" + rows + ") SELECT " + values + " FROM u"
 }
 
-// convert gives a value the type and the collation of the ith column.
-func (l *Layout) convert(i int, value string) string {
+// convert gives a cell the type and the collation of the ith column.
+func (l *Layout) convert(encoder *rowenc.Encoder, i int, cell string) string {
 	t := l.Types[i]
+	typeName := t.Name
+	var value string
 	switch {
 	case t.Limited:
-		// A cast would cut a long value. This goes through the type's input function, which refuses it.
-		value = "(SELECT v FROM jsonb_to_record(jsonb_build_object('v', " + value + "::text)) r(v " + t.Name + "))"
+		value = throughInputFunction(cell+"::text", typeName)
 	case t.Builtin() || t.Domain:
-		value += "::" + t.Base.Name + "::" + t.Name
+		value = cell + "::" + t.Base.Name + "::" + typeName
 	default:
 		// The value travels as text and is cast by name, so nothing about the type can be out of date.
-		value = sqltext.Cast(value, l.spellings[i])
+		typeName = l.spellings[i]
+		value = sqltext.Cast(cell, typeName)
 	}
+	value = restoreNulls(encoder, i, cell, typeName, value)
 	if t.Collation.Name != "" {
 		value += " COLLATE " + t.Collation.Name
 	}

@@ -30,7 +30,9 @@ func (b *Buffer) Reset() {
 	if held > keepBytes {
 		*b = Buffer{}
 	}
-	b.Data, b.Rows, b.Total = b.Data[:0], 0, 0
+	b.Data = b.Data[:0]
+	b.Rows = 0
+	b.Total = 0
 }
 
 // cut splits off the first cell, with its length word.
@@ -40,6 +42,12 @@ func cut(data []byte) (cell, rest []byte, null bool) {
 	return data[:end], data[end:], n < 0
 }
 
+// A binary array has a header of five words. The last byte of the second says whether it holds NULLs.
+const (
+	arrayHeader = 20
+	nullFlag    = 7
+)
+
 // Arrays returns one binary array per column, valid until the buffer is next used.
 func (e *Encoder) Arrays(b *Buffer) [][]byte {
 	arrays := slices.Grow(b.arrays[:0], len(e.columns))[:len(e.columns)]
@@ -47,7 +55,7 @@ func (e *Encoder) Arrays(b *Buffer) [][]byte {
 		if e.Text {
 			c.OID = pgtype.TextOID
 		}
-		a := slices.Grow(arrays[i][:0], 20+len(b.Data)/len(arrays))
+		a := slices.Grow(arrays[i][:0], arrayHeader+len(b.Data)/len(arrays))
 		// Dimensions, whether it holds NULLs, element type, length, lower bound.
 		for _, word := range [...]uint32{1, 0, c.OID, uint32(b.Rows), 1} {
 			a = binary.BigEndian.AppendUint32(a, word)
@@ -58,8 +66,15 @@ func (e *Encoder) Arrays(b *Buffer) [][]byte {
 		data = data[2:]
 		for i := range arrays {
 			cell, rest, null := cut(data)
-			if arrays[i], data = append(arrays[i], cell...), rest; null {
-				arrays[i][7] = 1
+			data = rest
+			switch {
+			case null:
+				arrays[i][nullFlag] = 1
+				arrays[i] = append(arrays[i], cell...)
+			case e.MarksNulls(i):
+				arrays[i] = appendMarked(arrays[i], cell)
+			default:
+				arrays[i] = append(arrays[i], cell...)
 			}
 		}
 	}
@@ -67,28 +82,55 @@ func (e *Encoder) Arrays(b *Buffer) [][]byte {
 	return arrays
 }
 
-// Literal returns an array of text cells, as Arrays makes it, in the text format.
-func Literal(array []byte) string {
-	out := append(make([]byte, 0, len(array)), '{')
-	for data := array[20:]; len(data) > 0; {
-		cell, rest, null := cut(data)
-		if data = rest; null {
-			out = append(out, "NULL"...)
-		} else {
-			out = append(out, '"')
-			for _, c := range cell[4:] {
-				if c == '"' || c == '\\' {
-					out = append(out, '\\')
-				}
-				out = append(out, c)
+// HasNull reports whether any cell in the buffer is NULL.
+func (e *Encoder) HasNull(b *Buffer) bool {
+	for data := b.Data; len(data) > 0; {
+		data = data[2:]
+		for range e.columns {
+			_, rest, null := cut(data)
+			if null {
+				return true
 			}
-			out = append(out, '"')
+			data = rest
 		}
-		if len(data) > 0 {
+	}
+	return false
+}
+
+// Literal returns an array of text cells, as Arrays makes it, in the text format. The server
+// reads its NULLs as such only while array_nulls is on.
+func Literal(array []byte) string { return LiteralWith(array, "NULL") }
+
+// LiteralWith is Literal with another word for NULL. If that is empty, NULLs are left out.
+func LiteralWith(array []byte, nullWord string) string {
+	out := append(make([]byte, 0, len(array)), '{')
+	for data := array[arrayHeader:]; len(data) > 0; {
+		cell, rest, null := cut(data)
+		data = rest
+		if null && nullWord == "" {
+			continue
+		}
+		if len(out) > 1 {
 			out = append(out, ',')
+		}
+		if null {
+			out = append(out, nullWord...)
+		} else {
+			out = appendQuoted(out, cell[4:])
 		}
 	}
 	return string(append(out, '}'))
+}
+
+func appendQuoted(out, text []byte) []byte {
+	out = append(out, '"')
+	for _, c := range text {
+		if c == '"' || c == '\\' {
+			out = append(out, '\\')
+		}
+		out = append(out, c)
+	}
+	return append(out, '"')
 }
 
 // CopyHeader returns what COPY data starts with.
@@ -103,7 +145,8 @@ func (e *Encoder) CopyHeader() []byte {
 // buffer is next used.
 func (e *Encoder) Drain(b *Buffer) []byte {
 	data := b.Data
-	b.Data, b.Rows = data[:0], 0
+	b.Data = data[:0]
+	b.Rows = 0
 	if !e.Text {
 		return data
 	}
@@ -112,7 +155,8 @@ func (e *Encoder) Drain(b *Buffer) []byte {
 		data = data[2:]
 		for range e.columns {
 			cell, rest, null := cut(data)
-			if data = rest; null {
+			data = rest
+			if null {
 				out = append(out, `\N`...)
 			}
 			out = append(appendEscaped(out, cell[4:]), '\t')

@@ -30,3 +30,15 @@ func (paramPlan) SetNext(pgtype.EncodePlan) {}
 func (paramPlan) Encode(value any, buf []byte) ([]byte, error) {
 	return append(buf, value.(Param).array()...), nil
 }
+
+// TextParam is an argument that pgx sends as text, in any exec mode and for any type. Like a
+// Param, it prints as nothing.
+type TextParam struct{ text func() string }
+
+// NewTextParam wraps the text.
+func NewTextParam(text string) TextParam { return TextParam{func() string { return text }} }
+
+// TextValue implements pgtype.TextValuer.
+func (p TextParam) TextValue() (pgtype.Text, error) {
+	return pgtype.Text{String: p.text(), Valid: true}, nil
+}
