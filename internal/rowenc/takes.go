@@ -1,0 +1,44 @@
+package rowenc
+
+import (
+	"reflect"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// IsNumber reports whether a name from Infer is that of a number, or of an array of numbers.
+func IsNumber(inferred string) bool {
+	return hasFraction(inferred) || strings.HasPrefix(inferred, "int") && !strings.HasPrefix(inferred, "interval")
+}
+
+func hasFraction(inferred string) bool {
+	return strings.HasPrefix(inferred, "float") || strings.HasPrefix(inferred, "numeric")
+}
+
+// Takes reports whether values of a Go type can travel as a type that the server suggests. If
+// not, they are better off with their inferred type, and with the server's own conversions.
+func Takes(types *pgtype.Map, t reflect.Type, wire Wire) bool {
+	if t == nil {
+		return true
+	}
+	t = indirect(t)
+	inferred := Infer(t)
+	scalar := wire.OID
+	if element := arrayElement(types, wire.OID); element != nil {
+		scalar = element.OID
+	}
+	switch {
+	case inferred == "" || inferred == "text" || inferred == "text[]":
+		return true
+	case hasFraction(inferred) && isInteger(scalar):
+		return false // the fraction would be lost
+	case isText(wire.OID) || wire.OID == 0:
+		// Only a value that has a text of its own. pgx would send any other as Go prints it.
+		_, hasText := stored(reflect.New(t)).(string)
+		return hasText && isValuer(t) || inferred == "bytea"
+	case isValuer(t):
+		return true
+	}
+	return types.PlanEncode(wire.OID, pgtype.BinaryFormatCode, reflect.Zero(t).Interface()) != nil
+}
