@@ -3,23 +3,28 @@ package pgtemp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/gopgtemp/go-pgtemp/pool"
 	"github.com/gopgtemp/go-pgtemp/rowset"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
-// Option adjusts a lease.
+// Option adjusts a lease, or an input of Query or Exec.
 type Option func(*request)
 
 // request is a session.Request, and the options that are yet to be applied to it.
 type request struct {
 	session.Request
-	types  []Column
-	as     string
-	refill func(context.Context, *Table) error
+	types   []Column
+	as      string
+	like    []string // the table's name, after its schema if one is given
+	ordinal *string
+	refill  func(context.Context, *Table) error
 }
 
 func newRequest(owner pool.Owner, opts []Option) *request {
@@ -32,13 +37,46 @@ func newRequest(owner pool.Owner, opts []Option) *request {
 
 func (r *request) setRows(rows rowset.Source) {
 	r.Rows = rows
-	if r.types != nil || r.as != "" {
-		r.Rows = rowset.Edit(rows, r.editColumns)
+	if r.types != nil || r.as != "" || r.like != nil || r.ordinal != nil {
+		r.Rows = rowset.Edit(r.Rows, r.editRowColumns)
+	}
+	if r.ordinal != nil {
+		r.Rows = rowset.Numbered(r.Rows, *r.ordinal)
 	}
 }
 
-// editColumns applies As and Type.
+// editRowColumns applies As, Type and Like.
+func (r *request) editRowColumns(columns []rowset.Column) error {
+	if r.ordinal != nil && *r.ordinal == "" {
+		return errors.New("pgtemp: Ordinal needs a name for its column")
+	}
+	for _, part := range r.like {
+		if err := pool.CheckIdentifier(part); err != nil {
+			return fmt.Errorf("pgtemp: Like: table %w", err)
+		}
+	}
+	if r.like != nil {
+		table := pgx.Identifier(r.like).Sanitize()
+		for i := range columns {
+			columns[i].Like = table
+		}
+	}
+	return r.nameAndType(columns)
+}
+
+// editColumns applies the options to the columns of a query's result.
 func (r *request) editColumns(columns []rowset.Column) error {
+	switch {
+	case r.like != nil:
+		return errors.New("pgtemp: LoadQuery cannot take Like; its columns have the query's types, so cast in the query")
+	case r.ordinal != nil:
+		return errors.New("pgtemp: LoadQuery cannot take Ordinal; select row_number() OVER (ORDER BY …) in the query")
+	}
+	return r.nameAndType(columns)
+}
+
+// nameAndType applies As and Type.
+func (r *request) nameAndType(columns []rowset.Column) error {
 	if r.as != "" {
 		if len(columns) != 1 {
 			return fmt.Errorf("pgtemp: As(%q) names the column of single values, but these rows have %d", r.as, len(columns))
@@ -48,12 +86,53 @@ func (r *request) editColumns(columns []rowset.Column) error {
 	for _, override := range r.types {
 		i := slices.IndexFunc(columns, func(c rowset.Column) bool { return cmp.Or(c.Name, rowset.DefaultName) == override.Name })
 		if i < 0 {
+			i = slices.IndexFunc(columns, func(c rowset.Column) bool { return matches(c, override.Name) })
+		}
+		if i < 0 {
 			return fmt.Errorf("pgtemp: a type is given for %q, which is not a column of the rows", override.Name)
 		}
 		columns[i].Type = override.Type
 	}
 	return nil
 }
+
+// matches reports whether Like could give the column that name.
+func matches(c rowset.Column, name string) bool {
+	place, _ := c.Match([]string{name}) // one name cannot be ambiguous
+	return c.Like != "" && place == 0
+}
+
+// refuseTableOptions reports an option that an input, which is not always a table, cannot honour.
+func (r *request) refuseTableOptions() error {
+	var option string
+	switch {
+	case r.Key != nil:
+		option = "PrimaryKey"
+	case r.Indexes != nil:
+		option = "Index"
+	case r.Name != "":
+		option = "Named"
+	case r.refill != nil:
+		option = "Refill"
+	default:
+		return nil
+	}
+	return fmt.Errorf("pgtemp: %s needs a table, and the input of Query or Exec is not one; use With or Load", option)
+}
+
+// Like gives the columns the types and collations of a table's or a view's, which the search
+// path finds. Fields match its columns as in pgx's RowToStructByName, and take their names. A
+// tag or Type still wins, and a column that the table lacks is typed as if Like were not given.
+func Like(table string) Option { return func(r *request) { r.like = []string{table} } }
+
+// LikeIn is Like for a table in the given schema.
+func LikeIn(schema, table string) Option {
+	return func(r *request) { r.like = []string{schema, table} }
+}
+
+// Ordinal adds a last column, a bigint that holds each row's place in the input, from 1.
+// On a lease, Append goes on counting.
+func Ordinal(column string) Option { return func(r *request) { r.ordinal = &column } }
 
 // Type gives a column another type, spelled as in SQL.
 func Type(column, sqlType string) Option {

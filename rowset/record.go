@@ -88,7 +88,8 @@ func flatten(t reflect.Type, path []int, outer []reflect.Type) (fields []field) 
 		case name == "-":
 		case sf.Anonymous && sqlType == "" && rowenc.IsRow(sf.Type):
 			for _, inner := range flatten(sf.Type, here, append(outer, t)) {
-				if _, tagged := sf.Tag.Lookup("db"); !tagged && inner.Tag == "" {
+				_, tagged := sf.Tag.Lookup("db")
+				if !tagged && inner.Tag == "" {
 					inner.Tag = sf.Tag // another mapper's tag on the struct speaks of its fields
 				}
 				fields = append(fields, inner)

@@ -34,6 +34,11 @@ type Column struct {
 	Type string
 	// Collation is spelled as in SQL too. If it is empty, the type has its own.
 	Collation string
+	// Like, unless it is empty, is a table as SQL spells it. If the column matches one of that
+	// table's, it takes its name and, unless Type is set, its type and collation.
+	Like string
+	// Ordinal is set if the column holds each row's place. Rows that are appended go on counting.
+	Ordinal bool
 	// GoType is the type of the values, or nil if each value has its own.
 	GoType reflect.Type
 	// Field and Tag are those of the struct field that holds the values, if one does.
@@ -166,21 +171,25 @@ func (e *edited) Columns() ([]Column, error) {
 }
 
 // Numbered adds a last column, which holds each row's place in the source, from 1.
-func Numbered(rows Source, name string) Source { return &numbered{rows, name} }
+func Numbered(rows Source, name string) Source { return NumberedAfter(rows, name, 0) }
+
+// NumberedAfter is Numbered for rows that follow others.
+func NumberedAfter(rows Source, name string, others int) Source { return &numbered{rows, name, others} }
 
 type numbered struct {
 	Source
-	name string
+	name   string
+	others int
 }
 
 func (n *numbered) Columns() ([]Column, error) {
 	columns, err := n.Source.Columns()
-	place := Column{Name: n.name, Type: "int8", GoType: reflect.TypeFor[int64]()}
+	place := Column{Name: n.name, Type: "int8", Ordinal: true, GoType: reflect.TypeFor[int64]()}
 	return append(slices.Clip(columns), place), err
 }
 
 func (n *numbered) Each(yield func([]reflect.Value) error) error {
-	var place int64
+	place := int64(n.others)
 	placeValue := reflect.ValueOf(&place).Elem()
 	var values []reflect.Value
 	return n.Source.Each(func(row []reflect.Value) error {

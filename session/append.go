@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
@@ -16,7 +15,7 @@ import (
 // append adds rows to a lease, and analyzes it whenever they have doubled. It never
 // creates the table: that would revive a lost lease without its rows.
 func (ld *loader) append(ctx context.Context, l *Lease, source rowset.Source) error {
-	layout, err := ld.appendLayout(l.layout, source)
+	source, layout, err := l.layout.ForAppend(ld.backend.catalog, source, int(l.rows.Load()))
 	if err != nil {
 		return err
 	}
@@ -80,40 +79,6 @@ func (ld *loader) readyToAppend(ctx context.Context, l *Lease) error {
 func sameTypes(t *table, layout *relation.Layout) pipeline.Statement {
 	check := catalog.SameTypes(sqltext.QuoteAll("t.", layout.Names), layout.Types)
 	return pipeline.Statement{SQL: "SELECT " + check + catalog.FromNullRow(qualified(t.Name()))}
-}
-
-type appendKey struct {
-	lease   *relation.Layout
-	columns string
-}
-
-var appendLayouts catalog.Cache[appendKey, *relation.Layout]
-
-// appendLayout gives each of the source's columns the type of the lease's column of that name.
-func (ld *loader) appendLayout(of *relation.Layout, source rowset.Source) (*relation.Layout, error) {
-	columns, err := source.Columns()
-	if err != nil {
-		return nil, err
-	}
-	return appendLayouts.Get(ld.backend.catalog, appendKey{of, relation.Key(columns)}, func() (*relation.Layout, error) {
-		columns := slices.Clone(columns)
-		types := make([]*catalog.Type, len(columns))
-		for i := range columns {
-			c := &columns[i]
-			if c.Name == "" && len(of.Names) > 1 {
-				return nil, fmt.Errorf("pgtemp: cannot append single values to the columns %s", sqltext.QuoteAll("", of.Names))
-			}
-			if c.Name == "" {
-				c.Name = of.Names[0]
-			}
-			at := slices.Index(of.Names, c.Name)
-			if at < 0 {
-				return nil, fmt.Errorf("pgtemp: cannot append %q: the lease has the columns %s", c.Name, sqltext.QuoteAll("", of.Names))
-			}
-			types[i] = of.Types[at]
-		}
-		return relation.NewLayout(ld.backend.wire, columns, types), nil
-	})
 }
 
 // analyze renews a lease's statistics, after its owner may have written any number of rows.

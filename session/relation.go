@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/gopgtemp/go-pgtemp/internal/catalog"
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/relation"
 	"github.com/gopgtemp/go-pgtemp/pool"
@@ -42,12 +41,25 @@ func (r *Relation) Len() int { return r.rows.Count }
 func (r *Relation) InTable() bool { return r.rows.Copied }
 
 // SQL returns a query that gives the rows. Its parameters, if any, are numbered from firstParam.
-func (r *Relation) SQL(firstParam int) string {
-	if r.InTable() {
+func (r *Relation) SQL(firstParam int) string { return r.SQLWhere(firstParam, "") }
+
+// SQLWhere is SQL with a condition, unless that is empty.
+func (r *Relation) SQLWhere(firstParam int, condition string) string {
+	switch {
+	case !r.InTable():
+		return r.rows.SelectWhere(firstParam, condition)
+	case condition == "":
 		return "TABLE " + r.table
 	}
-	return r.rows.SelectSQL(firstParam)
+	return "SELECT * FROM " + r.table + " WHERE " + condition
 }
+
+// Scalars reports whether the rows are single values that are not arrays.
+func (r *Relation) Scalars() bool { return r.rows.Layout().Scalars() }
+
+// List returns single values as one array, in place of SQL and Args: an expression with the given
+// parameter, and its argument. The expression is empty if the rows cannot take that form.
+func (r *Relation) List(param int) (sql string, arg any) { return r.rows.List(param) }
 
 // Args returns the values of those parameters, for pgx. A tracer that prints them shows no rows.
 func (r *Relation) Args() []any {
@@ -83,8 +95,7 @@ func (sc *Scope) WithRelation(ctx context.Context, req RelationRequest, use func
 		Literals: mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol,
 	}
 	err := relation.Use(ctx, s.backend.catalog, req.Rows, func(layout *relation.Layout) error {
-		// Other types of the user's are cast by name. A domain travels as its base type, which may have changed.
-		if slices.ContainsFunc(layout.Types, func(t *catalog.Type) bool { return t.Domain }) {
+		if layout.NamesDomain() {
 			if err := s.backend.wire.Send(ctx, pipeline.Batch{Guarded: layout.Check()}); err != nil {
 				return err
 			}

@@ -31,6 +31,8 @@ type Type struct {
 	Domain bool
 	// Limited is set if it, or its elements, refuse values that are too long.
 	Limited bool
+	// NoArrayLiteral is set if it has no array type, or one whose elements no comma parts.
+	NoArrayLiteral bool
 	// Collation is zero if the type takes none.
 	Collation pool.Collation
 }
@@ -149,13 +151,15 @@ func builtinType(known *pgtype.Type) *Type {
 	t.Base = t
 	t.Collation.OID = builtinCollation(known.OID)
 	t.Wire = rowenc.Wire{OID: known.OID, Binary: known.Codec.FormatSupported(pgtype.BinaryFormatCode)}
-	if array, ok := builtins.TypeForName("_" + known.Name); ok {
+	array, hasArray := builtins.TypeForName("_" + known.Name)
+	if hasArray {
 		t.Wire.ArrayOID = array.OID
 	}
+	t.NoArrayLiteral = !hasArray || known.OID == pgtype.BoxOID
 	return t
 }
 
-const typeSQL = `SELECT t.typtype::text, t.typbasetype, t.typtypmod, coalesce(e.oid, 0), t.typcollation,
+const typeSQL = `SELECT t.typtype::text, t.typbasetype, t.typtypmod, coalesce(e.oid, 0), t.typcollation, t.typarray = 0 OR t.typdelim <> ',',
   CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN format_type(t.oid, $2)
   ELSE format('%s.%I%s', t.typnamespace::regnamespace, t.typname,
     CASE WHEN $2 >= 0 THEN substring(format_type(t.oid, $2) FROM '([(][^(]*[)])([[][]])?$') END) END
@@ -174,7 +178,7 @@ func (c *Catalog) resolve(ctx context.Context, key typeKey) (*Type, error) {
 	err := c.Conn.Query(ctx, pipeline.Statement{
 		SQL:  typeSQL,
 		Args: pipeline.Text(fmt.Sprint(key.oid), fmt.Sprint(key.modifier)),
-		Scan: []any{&kind, &under.oid, &under.modifier, &element, &t.Collation.OID, &t.Name},
+		Scan: []any{&kind, &under.oid, &under.modifier, &element, &t.Collation.OID, &t.NoArrayLiteral, &t.Name},
 	})
 	if err != nil {
 		return nil, err

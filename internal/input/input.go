@@ -1,8 +1,11 @@
-// Package input binds rows to a statement of the user's in which sqltext.Input stands for them.
+// Package input binds rows to a statement of the user's, in which sqltext.Input and parameters
+// stand for them. A column that has no type of its own takes the one that the server would give
+// a parameter in its place.
 package input
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -23,37 +26,153 @@ const (
 	maxBytes  = 32 << 20
 )
 
-// Statement is SQL with its rows and its own arguments, which may start with pgx's options.
+// maxShortList is the most values that NOT IN compares with one by one.
+const maxShortList = 32
+
+// Statement is SQL with its rows and its own arguments. Those may start with pgx's options,
+// and may hold further Rows.
 type Statement struct {
 	SQL  string
 	Args []any
-	Rows rowset.Source
+	Rows Rows
 	// NoTable is set if the end of the statement will not be seen.
 	NoTable bool
 	Owner   pool.Owner
 }
 
-// Bind returns the SQL and the arguments to give pgx. Any table lasts until the scope closes.
-func Bind(ctx context.Context, conn *pgx.Conn, scope *session.Scope, st Statement) (sql string, args []any, err error) {
-	mode, rewriter, values := pipeline.SplitArgs(st.Args)
-	sql = st.SQL
+// Bound is a statement that is ready for pgx. Pass its outcome to Observe.
+type Bound struct {
+	SQL  string
+	Args []any
+
+	types *typing
+}
+
+// input is Rows in their place in a statement.
+type input struct {
+	Rows
+	param   int // zero for sqltext.Input
+	columns []rowset.Column
+}
+
+// binder is one call of Bind.
+type binder struct {
+	Statement
+	session *session.Session
+	scope   *session.Scope
+	mode    pgx.QueryExecMode
+	inputs  []input
+	values  []any // the arguments that are not inputs
+}
+
+// Bind readies a statement. Any table lasts until the scope closes.
+func Bind(ctx context.Context, s *session.Session, scope *session.Scope, st Statement) (bound Bound, err error) {
+	mode, rewriter, args := pipeline.SplitArgs(st.Args)
 	if rewriter != nil {
-		sql, values, err = rewriter.RewriteQuery(ctx, conn, sql, values)
+		st.SQL, args, err = rewriter.RewriteQuery(ctx, s.Conn(), st.SQL, args)
 		if err != nil {
-			return "", nil, err
+			return Bound{}, err
 		}
 	}
-	request := session.RelationRequest{
-		Rows: st.Rows, MaxRows: maxValues, MaxValues: maxValues, MaxBytes: maxBytes,
-		NoTable: st.NoTable, Analyze: true, Mode: mode, Owner: st.Owner,
+	b := binder{Statement: st, session: s, scope: scope, mode: mode}
+	if err := b.findInputs(args); err != nil {
+		return Bound{}, err
 	}
-	var text string
-	err = scope.WithRelation(ctx, request, func(rows *session.Relation) (err error) {
-		text, err = replaceInput(conn, textKey{sql: sql, args: len(values), relation: rows.SQL(len(values) + 1)})
-		args = slices.Concat(Options(st.Args), values, rows.Args())
+	// A value that does not fit may fit what its column has become.
+	err = catalog.For(s.Conn()).Retry(func() bool { return true }, func() (err error) {
+		bound, err = b.bind(ctx)
 		return err
 	})
-	return text, args, err
+	return bound, err
+}
+
+func (b *binder) findInputs(args []any) (err error) {
+	b.inputs = []input{{Rows: b.Rows}}
+	for i, arg := range args {
+		rows, isRows := arg.(Rows)
+		if isRows {
+			b.inputs = append(b.inputs, input{Rows: rows, param: i + 1})
+		} else {
+			b.values = append(b.values, arg)
+		}
+	}
+	for i := range b.inputs {
+		in := &b.inputs[i]
+		if in.err != nil {
+			return in.err
+		}
+		if in.source == nil {
+			return fmt.Errorf("pgtemp: $%d is a zero Relation; make one with pgtemp.Rows", in.param)
+		}
+		in.columns, err = in.source.Columns()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *binder) bind(ctx context.Context) (Bound, error) {
+	p, err := b.plan(ctx)
+	if err != nil {
+		return Bound{}, err
+	}
+	values := slices.Clip(b.values)
+	replacements := make([]sqltext.Replacement, len(b.inputs))
+	for i, in := range b.inputs {
+		request := session.RelationRequest{
+			Rows: p.types.apply(i, in.source), MaxRows: maxValues, MaxValues: maxValues, MaxBytes: maxBytes,
+			NoTable: b.NoTable, Analyze: true, Mode: b.mode, Owner: in.owner(b.Owner),
+		}
+		err := b.scope.WithRelation(ctx, request, func(rows *session.Relation) error {
+			var args []any
+			replacements[i], args = replacement(rows, len(values)+1, p.text.OnlyList(i), p.types.condition)
+			values = append(values, args...)
+			return nil
+		})
+		if err != nil {
+			return Bound{}, err
+		}
+	}
+	return Bound{SQL: p.sql(replacements), Args: append(Options(b.Args), values...), types: p.types}, nil
+}
+
+// replacement returns the SQL for an input, which checks the condition, and its arguments.
+func replacement(rows *session.Relation, firstParam int, onlyList bool, condition string) (sqltext.Replacement, []any) {
+	r := sqltext.Replacement{Long: rows.Scalars() && rows.Len() > maxShortList}
+	var list any
+	if onlyList {
+		r.Array, list = rows.List(firstParam)
+	}
+	if r.Array == "" {
+		r.Query = rows.SQLWhere(firstParam, condition)
+		return r, rows.Args()
+	}
+	if condition != "" {
+		r.Array = "CASE WHEN " + condition + " THEN " + r.Array + " END"
+	}
+	return r, []any{list}
+}
+
+// errChanged means that a statement was refused because its inputs' types were out of date.
+var errChanged = errors.New("pgtemp: a table or the search path has changed the types that the rows meet; the next call will use the new ones")
+
+// Observe takes in the statement's outcome, and returns the error for the user. It is safe
+// from any goroutine.
+func (b Bound) Observe(err error) error {
+	if b.types == nil || !catalog.Refused(err) {
+		return err
+	}
+	b.types.stale.Store(true)
+	if b.Outdated(err) || catalog.Unchanged.Failed(err) {
+		return fmt.Errorf("%w: %w", errChanged, err)
+	}
+	return err
+}
+
+// Outdated reports whether the statement was refused before it began to run, because of a type that has changed.
+func (b Bound) Outdated(err error) bool {
+	return b.types != nil && b.types.condition != "" && catalog.ColumnsDiffer(err)
 }
 
 // Options returns pgx's options at the front of the arguments, but for a rewriter.
@@ -62,25 +181,5 @@ func Options(args []any) []any {
 	return slices.DeleteFunc(slices.Clone(args[:len(args)-len(values)]), func(arg any) bool {
 		_, isRewriter := arg.(pgx.QueryRewriter)
 		return isRewriter
-	})
-}
-
-type textKey struct {
-	sql      string
-	args     int
-	relation string
-}
-
-var texts catalog.Cache[textKey, string]
-
-func replaceInput(conn *pgx.Conn, key textKey) (string, error) {
-	c := catalog.For(conn)
-	return texts.Get(c, key, func() (string, error) {
-		backslashes := c.Conn.Backslashes()
-		if last := sqltext.LastParam(key.sql, backslashes); last > key.args {
-			// It would be bound to the rows' first array.
-			return "", fmt.Errorf("pgtemp: the statement uses $%d but has %d arguments", last, key.args)
-		}
-		return sqltext.ReplaceInput(key.sql, key.relation, backslashes)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
@@ -29,6 +30,11 @@ type Layout struct {
 	columns   []rowenc.Column
 	// check asserts that the user's type names mean what they did. It is empty if all are built in.
 	check string
+	// sameModel is the condition that the tables of Like are as they were, or empty.
+	sameModel string
+	// namesDomain is set if the user has given a domain by name.
+	namesDomain bool
+	ordinal     string // the name of the column that counts the rows, if any
 
 	forArrays, forCopy, forLiterals *rowenc.Encoder
 	selects                         map[selectKey]string
@@ -40,6 +46,9 @@ func NewLayout(conn *pipeline.Conn, columns []rowset.Column, types []*catalog.Ty
 	for i, c := range columns {
 		name := cmp.Or(c.Name, rowset.DefaultName)
 		l.Names = append(l.Names, name)
+		if c.Ordinal {
+			l.ordinal = name
+		}
 		l.spellings = append(l.spellings, cmp.Or(c.Type, types[i].Name))
 		l.columns = append(l.columns, rowenc.Column{Name: name, GoType: c.GoType, Wire: types[i].Wire})
 	}
@@ -62,9 +71,9 @@ func Resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (
 
 // Key returns a string that only the same columns have.
 func Key(columns []rowset.Column) string {
-	key := make([]byte, 0, 128)
+	key := make([]byte, 0, 256)
 	for _, c := range columns {
-		for _, text := range [...]string{c.Name, c.Type, c.Collation} {
+		for _, text := range [...]string{c.Name, c.Type, c.Collation, c.Like, c.Field, string(c.Tag)} {
 			key = binary.AppendUvarint(key, uint64(len(text)))
 			key = append(key, text...)
 		}
@@ -73,33 +82,33 @@ func Key(columns []rowset.Column) string {
 			goType = reflect.ValueOf(c.GoType).Pointer()
 		}
 		key = binary.AppendUvarint(key, uint64(goType))
+		key = strconv.AppendBool(key, c.Ordinal)
 	}
 	return string(key)
 }
 
 func resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (*Layout, error) {
+	columns, sameModels, err := ApplyLike(ctx, c, columns)
+	if err != nil {
+		return nil, err
+	}
 	if err := Validate(columns); err != nil {
 		return nil, err
 	}
-	columns = slices.Clone(columns)
 	types := make([]*catalog.Type, len(columns))
-	var unchanged []string
+	unchanged := slices.Clone(sameModels)
+	namesDomain := false
 	for i := range columns {
 		column := &columns[i]
 		if column.Type == "" && column.GoType != nil {
 			column.Type = rowenc.Infer(column.GoType)
 		}
-		if column.Type == "" {
-			return nil, untyped(column)
-		}
-		t, err := c.TypeNamed(ctx, column.Type)
-		if err == nil && column.Collation != "" {
-			t, err = c.Collated(ctx, t, column.Collation)
-		}
+		t, err := TypeOf(ctx, c, *column)
 		if err != nil {
-			return nil, fmt.Errorf("pgtemp: column %q: %w", cmp.Or(column.Name, rowset.DefaultName), err)
+			return nil, err
 		}
 		types[i] = t
+		namesDomain = namesDomain || t.Domain && column.Like == ""
 		if !t.Builtin() {
 			unchanged = append(unchanged, fmt.Sprintf("to_regtype(%s)::oid = '%d'", sqltext.Literal(column.Type), t.OID))
 		}
@@ -108,11 +117,34 @@ func resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (
 		}
 	}
 	l := NewLayout(c.Conn, columns, types)
+	l.namesDomain = namesDomain
 	if len(unchanged) > 0 {
 		l.check = "SELECT " + catalog.Unchanged.SQL(strings.Join(unchanged, " AND "))
 	}
+	if len(sameModels) > 0 {
+		l.sameModel = catalog.Unchanged.SQL(strings.Join(sameModels, " AND ")) + " = 0"
+	}
 	return l, nil
 }
+
+// TypeOf resolves the type and the collation that a column spells.
+func TypeOf(ctx context.Context, c *catalog.Catalog, column rowset.Column) (*catalog.Type, error) {
+	if column.Type == "" {
+		return nil, untyped(&column)
+	}
+	t, err := c.TypeNamed(ctx, column.Type)
+	if err == nil && column.Collation != "" {
+		t, err = c.Collated(ctx, t, column.Collation)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("pgtemp: column %q: %w", cmp.Or(column.Name, rowset.DefaultName), err)
+	}
+	return t, nil
+}
+
+// NamesDomain reports whether SelectSQL needs Check to go first. A domain travels as its base
+// type, which may have changed. Other types are cast by name, and SelectSQL checks Like itself.
+func (l *Layout) NamesDomain() bool { return l.namesDomain }
 
 // Validate reports why the columns' names could not be those of a table.
 func Validate(columns []rowset.Column) error {

@@ -1,6 +1,7 @@
 package relation
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -84,6 +85,7 @@ type selectKey struct {
 	firstParam int
 	estimate   int
 	encoder    *rowenc.Encoder
+	condition  string
 	marked     bool // the arrays are literals with NULLs in them
 }
 
@@ -92,9 +94,12 @@ const maxSelects = 64
 
 // SelectSQL returns a query over the arrays, from $firstParam on, that gives exactly what a
 // table of the layout would hold.
-func (r *Rows) SelectSQL(firstParam int) string {
+func (r *Rows) SelectSQL(firstParam int) string { return r.SelectWhere(firstParam, "") }
+
+// SelectWhere is SelectSQL with a condition, unless that is empty.
+func (r *Rows) SelectWhere(firstParam int, condition string) string {
 	l := r.layout
-	key := selectKey{firstParam, estimateFor(r.Count), r.encoder, r.literals && r.encoder.HasNull(r.buffer)}
+	key := selectKey{firstParam, estimateFor(r.Count), r.encoder, condition, r.literals && r.encoder.HasNull(r.buffer)}
 	sql, ok := l.selects[key]
 	if !ok {
 		if len(l.selects) >= maxSelects {
@@ -133,7 +138,11 @@ func (l *Layout) selectSQL(key selectKey) string {
 		return l.convert(key.encoder, i, "u.c"+strconv.Itoa(i)) + " AS " + sqltext.Quote(name)
 	})
 	// FOR UPDATE would reach into a subquery, and refuse its unnest. It passes over a CTE.
-	return "WITH u AS (" + rows + ") SELECT " + values + " FROM u"
+	sql := "WITH u AS (" + rows + ") SELECT " + values + " FROM u"
+	if key.condition == "" && l.sameModel == "" {
+		return sql
+	}
+	return sql + " WHERE " + cmp.Or(key.condition, "true") + " AND " + cmp.Or(l.sameModel, "true")
 }
 
 // convert gives a cell the type and the collation of the ith column.

@@ -165,9 +165,6 @@ func FuzzScan(f *testing.F) {
 			notable = notable || i > 0 || st.Verb != sqltext.Other || len(st.Refs)+len(st.Settings) > 0
 		}
 		require.False(t, notable && sqltext.Plain(sql))
-		if out, err := sqltext.ReplaceInput(sql, "\x00", backslashes); err == nil {
-			require.Contains(t, out, "\x00")
-		}
 	})
 }
 

@@ -4,14 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/gopgtemp/go-pgtemp/internal/input"
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pool"
-	"github.com/gopgtemp/go-pgtemp/rowset"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
@@ -25,21 +24,10 @@ func Query[T any](ctx context.Context, db DB, rows []T, query string, args ...an
 	if ownBeginner(db) != nil {
 		return nil, fmt.Errorf("pgtemp: Query would go around the BeginTx of a %T; call that, and pass the *sql.Tx", db)
 	}
-	c := &carried{st: input.Statement{SQL: query, Args: slices.Clone(args), Rows: rowset.Slice(rows), NoTable: true, Owner: pool.Owner{PC: caller()}}}
-	for i, arg := range args {
-		if named, ok := arg.(sql.NamedArg); ok {
-			c.st.Args[i] = named.Value // the driver goes by position
-		}
-	}
-	options := input.Options(args)
-	switch db.(type) {
-	case *sql.DB, *sql.Conn, *sql.Tx: // they prepare nothing, so tracers may as well see the statement
-	default:
-		query = carrier
-	}
+	c := newCarried(rows, query, args, caller())
 	var result *sql.Rows
-	err := reach(&c.called, func() (err error) {
-		result, err = db.QueryContext(ctx, query, append(options, c)...) //nolint:rowserrcheck // the caller's
+	err := c.send(db, func(query string, args []any) (err error) {
+		result, err = db.QueryContext(ctx, query, args...) //nolint:rowserrcheck // the caller's
 		return err
 	})
 	if err != nil && result != nil {
@@ -49,15 +37,66 @@ func Query[T any](ctx context.Context, db DB, rows []T, query string, args ...an
 	return result, err
 }
 
+// Exec is Query for a statement that returns no rows. On a type that has a BeginTx of its own,
+// it works in a transaction from that method.
+func Exec[T any](ctx context.Context, db DB, rows []T, query string, args ...any) (sql.Result, error) {
+	c := newCarried(rows, query, args, caller())
+	var result sql.Result
+	exec := func(db DB) error {
+		return c.send(db, func(query string, args []any) (err error) {
+			result, err = db.ExecContext(ctx, query, args...)
+			return err
+		})
+	}
+	var err error
+	beginner := ownBeginner(db)
+	if beginner == nil {
+		err = exec(db)
+	} else {
+		err = transact(ctx, beginner, func(tx *sql.Tx) error { return exec(tx) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+// Rows is pgtemp.Rows.
+func Rows[T any](rows []T, opts ...pgtemp.Option) pgtemp.Relation { return pgtemp.Rows(rows, opts...) }
+
 // carried is a whole statement in one argument.
 type carried struct {
 	st     input.Statement
+	bound  input.Bound
 	called bool
 }
 
-func (c *carried) RewriteQuery(ctx context.Context, conn *pgx.Conn, _ string, _ []any) (string, []any, error) {
+func newCarried[T any](rows []T, query string, args []any, site uintptr) *carried {
+	opts, args := input.Split[pgtemp.Option](args)
+	for i, arg := range args {
+		named, isNamed := arg.(sql.NamedArg)
+		if isNamed {
+			args[i] = named.Value // the driver goes by position
+		}
+	}
+	return &carried{st: input.Statement{SQL: query, Args: args, Rows: Rows(rows, opts...), NoTable: true, Owner: pool.Owner{PC: site}}}
+}
+
+// send calls a method of db with the text and the arguments that bring the statement to pgx.
+func (c *carried) send(db DB, method func(query string, args []any) error) error {
+	query := carrier
+	switch db.(type) {
+	case *sql.DB, *sql.Conn, *sql.Tx: // they prepare nothing, so tracers may as well see the statement
+		query = c.st.SQL
+	}
+	err := reach(&c.called, func() error { return method(query, append(input.Options(c.st.Args), c)) })
+	return c.bound.Observe(err)
+}
+
+func (c *carried) RewriteQuery(ctx context.Context, conn *pgx.Conn, _ string, _ []any) (_ string, _ []any, err error) {
 	c.called = true
-	query, args, err := input.Bind(ctx, conn, session.For(conn).Scope(true), c.st)
-	_, _, values := pipeline.SplitArgs(args) // pgx has taken its options already
-	return query, values, err
+	s := session.For(conn)
+	c.bound, err = input.Bind(ctx, s, s.Scope(true), c.st)
+	_, _, values := pipeline.SplitArgs(c.bound.Args) // pgx has taken its options already
+	return c.bound.SQL, values, err
 }

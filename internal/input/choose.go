@@ -1,0 +1,102 @@
+package input
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+	"github.com/gopgtemp/go-pgtemp/rowset"
+)
+
+// candidate is a type that an input's column meets.
+type candidate struct {
+	*catalog.Type
+	catalog.TypeInfo
+	byCast bool
+}
+
+// note records the type of a use. A domain's rules and a length are left to the assignment,
+// which applies them only to the rows that it stores.
+func (a *asker) note(use sqltext.Use, oid uint32) {
+	if a.err != nil {
+		return
+	}
+	var c candidate
+	c, a.err = a.candidateFor(oid)
+	c.byCast = use.Cast
+	if a.err == nil && !slices.ContainsFunc(a.met[use.Column], func(earlier candidate) bool { return earlier.OID == c.OID }) {
+		a.met[use.Column] = append(a.met[use.Column], c)
+	}
+}
+
+func (a *asker) candidateFor(oid uint32) (candidate, error) {
+	t, err := a.catalog.TypeOf(a.ctx, oid, catalog.NoModifier)
+	switch {
+	case err != nil:
+		return candidate{}, err
+	case t.Base.OID == pgtype.VarcharOID:
+		return a.candidateFor(pgtype.TextOID)
+	case t.Base.Builtin() && t.Wire.OID == t.Base.OID:
+		return candidate{Type: t.Base, TypeInfo: builtinInfo(a.catalog.Conn.Pgx().TypeMap(), t.Base)}, nil
+	}
+	info, err := a.catalog.InfoOf(a.ctx, t.Base.OID)
+	return candidate{Type: t.Base, TypeInfo: info}, err
+}
+
+// builtinInfo spares a round trip for a type that pgx knows.
+func builtinInfo(types *pgtype.Map, t *catalog.Type) catalog.TypeInfo {
+	known, _ := types.TypeForOID(t.OID)
+	info := catalog.TypeInfo{
+		Spelling: known.Name,
+		IsString: t.OID == pgtype.TextOID || t.OID == pgtype.BPCharOID || t.OID == pgtype.NameOID,
+		Usable:   t.OID != pgtype.RecordOID && t.OID != pgtype.RecordArrayOID && t.OID != pgtype.UnknownOID,
+	}
+	if t.OID == pgtype.BitOID || t.OID == pgtype.QCharOID {
+		info.Spelling = t.Name // unquoted, the name would imply a length of one
+	}
+	return info
+}
+
+// chooseAll gives each column the type that it meets.
+func (a *asker) chooseAll() error {
+	clear(a.chosen)
+	var firstErr error
+	for input, columns := range a.columns {
+		for i := range columns {
+			id := sqltext.InputColumn{Input: input, Column: i}
+			spelling, err := choose(a.catalog.Conn.Pgx().TypeMap(), &columns[i], a.met[id])
+			firstErr = cmp.Or(firstErr, err)
+			if spelling != "" && spelling != inferred(&columns[i]) {
+				a.chosen[id] = spelling
+			}
+		}
+	}
+	return firstErr
+}
+
+// choose returns a type for a column, or "" to leave it to inference.
+func choose(types *pgtype.Map, column *rowset.Column, met []candidate) (string, error) {
+	met = slices.DeleteFunc(slices.Clone(met), func(c candidate) bool {
+		return !c.Usable || !rowenc.Takes(types, column.GoType, c.Wire)
+	})
+	if len(met) == 2 && met[0].IsString && met[1].IsString {
+		// The other type becomes text where it meets text.
+		met = slices.DeleteFunc(met, func(c candidate) bool { return c.OID == pgtype.TextOID })
+	}
+	switch {
+	case len(met) == 0:
+		return "", nil
+	case len(met) == 1:
+		return met[0].Spelling, nil
+	case rowenc.IsNumber(inferred(column)) || met[0].byCast:
+		return "", nil // the server converts it in each place, by its value
+	}
+	name := cmp.Or(column.Name, rowset.DefaultName)
+	return "", fmt.Errorf("pgtemp: column %q of the rows meets both %s and %s, and either type could change its value; "+
+		"choose with a `pgtemp:\"…\"` tag or pgtemp.Type(%q, …)", name, met[0].Spelling, met[1].Spelling, name)
+}

@@ -1,0 +1,231 @@
+package sqltext
+
+import "slices"
+
+var (
+	comparisons = []string{"=", "<>", "!=", "<", "<=", ">", ">="}
+	// separators are the other tokens that end an operand.
+	separators = []string{
+		",", ";", "and", "or", "not", "is", "as", "case", "when", "then", "else", "end", "select", "distinct", "from", "on", "set",
+		"where", "group", "having", "window", "order", "by", "asc", "desc", "limit", "offset", "fetch", "for", "returning", "do",
+	}
+)
+
+// reference is a name that means an input's column.
+type reference struct {
+	column InputColumn
+	end    int
+}
+
+// operator is the kind of what stands between two operands.
+type operator uint8
+
+const (
+	noOperator operator = iota
+	separator
+	comparison
+	membership
+	between
+)
+
+// operatorAt returns the operator at i, and the index after it.
+func (a *analysis) operatorAt(i int) (operator, int) {
+	word := i
+	if a.isAny(i, "not") {
+		word++
+	}
+	switch {
+	case a.isAny(i, comparisons...):
+		return comparison, i + 1
+	case a.follows(i, "is", "distinct", "from"):
+		return comparison, i + 3
+	case a.follows(i, "is", "not", "distinct", "from"):
+		return comparison, i + 4
+	case a.isAny(word, "in"):
+		return membership, word + 1
+	case a.follows(word, "between", "symmetric"):
+		return between, word + 2
+	case a.isAny(word, "between"):
+		return between, word + 1
+	case a.isAny(i, separators...):
+		return separator, i + 1
+	}
+	return noOperator, i
+}
+
+// operand is a run of tokens, and the operator before it.
+type operand struct {
+	span
+	after operator
+}
+
+func (a *analysis) operands(s span) []operand {
+	all := []operand{{span: span{s.start, s.start}}}
+	for i := s.start; i < s.end; {
+		op, next := a.operatorAt(i)
+		if op == noOperator {
+			i = a.skip(i)
+			all[len(all)-1].end = i
+			continue
+		}
+		i = next
+		all = append(all, operand{span{i, i}, op})
+	}
+	return all
+}
+
+// expression notes the uses in a list of expressions, or in whole clauses.
+func (a *analysis) expression(s span, sc *scope) {
+	operands := a.operands(s)
+	inSet := false
+	for i, o := range operands {
+		inSet = a.isAny(o.start-1, "set") || inSet && !a.isAny(o.start-1, "where", "returning")
+		isAssigned := inSet && a.isAny(o.start-1, "set", ",") && i+1 < len(operands) && operands[i+1].after == comparison
+		if !isAssigned && !a.isAny(o.start-1, "as") {
+			a.readOperand(o.span, sc)
+		}
+	}
+	for i := 1; i < len(operands); i++ {
+		left, right := operands[i-1].span, operands[i].span
+		switch operands[i].after {
+		case comparison:
+			a.compare(left, right)
+		case membership:
+			a.member(left, right)
+		case between:
+			a.compare(left, right)
+			if i+1 < len(operands) {
+				a.compare(left, operands[i+1].span)
+			}
+		}
+	}
+	a.caseResults(operands)
+}
+
+// readOperand finds the references in an operand, and the uses inside its brackets.
+func (a *analysis) readOperand(s span, sc *scope) {
+	for i := s.start; i < s.end; i = a.skip(i) {
+		switch {
+		case a.opens(i) && a.holdsQuery(i):
+			a.subquery(i, sc)
+		case a.skip(i) > i+1:
+			a.expression(a.inside(i), sc)
+			a.arguments(i)
+		case a.at(i).isIdentifier() && !a.isAny(i-1, ".", "::"):
+			a.readName(i, sc)
+		}
+	}
+}
+
+func (a *analysis) readName(i int, sc *scope) {
+	alias := ""
+	end := i + 1
+	if a.at(end).is(".") {
+		alias = a.at(i).identifier()
+		end += 2
+	}
+	if !a.at(end-1).isIdentifier() || a.isAny(end, ".", "(") {
+		return
+	}
+	column := a.resolve(sc, alias, a.at(end-1).identifier())
+	if column == nil {
+		return
+	}
+	a.refs[i] = reference{*column, end}
+	if a.at(end).is("::") || a.follows(i-2, "cast", "(") && a.isAny(end, "as") {
+		a.uses = append(a.uses, Use{Column: *column, Cast: true, place: span{i, end}})
+	} else {
+		a.readAsIs[*column] = true
+	}
+}
+
+// holdsQuery reports whether the parentheses at i hold a query, or an input alone.
+func (a *analysis) holdsQuery(i int) bool {
+	inner := a.inside(i)
+	_, isInput := a.mentions[inner.start]
+	startsWithArm := a.opens(inner.start) && a.isAny(a.skip(inner.start), "union", "intersect", "except")
+	return a.startsQuery(inner.start) || startsWithArm || isInput && inner.len() == 1
+}
+
+func (a *analysis) subquery(i int, sc *scope) result {
+	inner := a.inside(i)
+	input, isInput := a.mentions[inner.start]
+	if isInput {
+		a.subqueries[i] = a.inputResult(input)
+	} else {
+		a.subqueries[i] = a.query(inner, sc)
+	}
+	return a.subqueries[i]
+}
+
+// arguments notes the uses among the arguments in the parentheses at i.
+func (a *analysis) arguments(i int) {
+	switch {
+	case a.isAny(i-1, "coalesce", "nullif", "greatest", "least"):
+		a.unify(a.split(a.inside(i), ","))
+	case a.isAny(i-1, "values") && (a.isAny(i-2, "insert", "value") || a.at(i-2).is(")")): // in MERGE
+		for _, value := range a.split(a.inside(i), ",") {
+			a.useReference(value)
+		}
+	}
+}
+
+// caseResults notes that the results of each CASE have one type.
+func (a *analysis) caseResults(operands []operand) {
+	var open [][]span
+	for _, o := range operands {
+		last := len(open) - 1
+		switch {
+		case o.after != separator:
+		case a.isAny(o.start-1, "case"):
+			open = append(open, nil)
+		case last < 0:
+		case a.isAny(o.start-1, "then", "else") && a.isAny(o.end, "when", "else", "end"):
+			open[last] = append(open[last], o.span)
+		case a.isAny(o.start-1, "end"):
+			a.unify(open[last])
+			open = open[:last]
+		}
+	}
+}
+
+// unify notes the uses among values that PostgreSQL gives one type.
+func (a *analysis) unify(values []span) {
+	if slices.ContainsFunc(values, a.hasOwnType) {
+		for _, value := range values {
+			a.useReference(value)
+		}
+	}
+}
+
+func (a *analysis) useReference(s span) {
+	ref, isRef := a.refs[s.start]
+	if isRef && ref.end == s.end {
+		a.uses = append(a.uses, Use{Column: ref.column, place: s})
+	}
+}
+
+// hasOwnType reports whether an operand's type says anything about what it meets. That of a
+// constant does not: an id that is compared with 0 need not fit an integer. Nor does that of a
+// parameter, or of an input's column, which may itself be a guess.
+func (a *analysis) hasOwnType(s span) bool {
+	hasFunction, hasReference := false, false
+	for i := s.start; i < s.end; i++ {
+		ref, isRef := a.refs[i]
+		sub, isSubquery := a.subqueries[i]
+		_, isInput := a.mentions[i]
+		switch {
+		case isSubquery:
+			return !sub.hasInputColumn()
+		case isRef:
+			hasReference = true
+			i = ref.end - 1
+		case isInput || !a.at(i).isIdentifier() || a.isAny(i, "null", "true", "false", "any", "all", "some", "row", "array"):
+		case a.opens(i + 1):
+			hasFunction = true
+		default:
+			return true
+		}
+	}
+	return hasFunction && !hasReference
+}
