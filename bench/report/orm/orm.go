@@ -86,11 +86,11 @@ func newRunner(ctx context.Context, db *sql.DB, before string, open func(*sql.DB
 	return runner, nil
 }
 
-// keys returns distinct ids of products. As in an application, their number varies: by a
-// quarter either side of size, in an order that takes size/2 cycles to repeat.
+// keys returns distinct ids of products. As in an application, their number varies: by
+// half either side of size, in an order that takes size cycles to repeat.
 func keys(size, n int) []int64 {
 	const prime = 7919
-	ids := make([]int64, size*3/4+n*prime%max(size/2, 1))
+	ids := make([]int64, size/2+n*prime%size)
 	for i := range ids {
 		ids[i] = int64(i*prime%products + 1)
 	}
