@@ -204,6 +204,12 @@ func TestDriverFailsAsStdlibDoes(t *testing.T) {
 		"a commit that fails": func(_ *testing.T, db *sql.DB) error {
 			return inTx(db, nil, "CREATE TABLE a (n int UNIQUE INITIALLY DEFERRED); INSERT INTO a VALUES (1), (1)")
 		},
+		"a commit after an error": func(_ *testing.T, db *sql.DB) error { return inTx(db, nil, "SELECT 1/0") },
+		"a rollback when dead": func(t *testing.T, db *sql.DB) error {
+			tx, err := db.BeginTx(ctx, nil)
+			require.NoError(t, err)
+			return errors.Join(exec(tx, "SELECT pg_terminate_backend(pg_backend_pid())"), tx.Rollback())
+		},
 		"a second BEGIN": func(t *testing.T, db *sql.DB) error {
 			conn := holdConn(t, db)
 			run(t, conn, "BEGIN")
@@ -217,4 +223,29 @@ func TestDriverFailsAsStdlibDoes(t *testing.T) {
 			require.EqualError(t, try(t, openDriver(t)), want.Error())
 		})
 	}
+}
+
+func TestLeaseEndsWithATransactionThatWasOpenBeforeBeginTx(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*sql.Tx) error{"commit": (*sql.Tx).Commit, "rollback": (*sql.Tx).Rollback} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			conn := holdConn(t, openDriver(t))
+			run(t, conn, "BEGIN")
+			tx, err := conn.BeginTx(t.Context(), nil)
+			require.NoError(t, err)
+			table := load(t, tx, 1)
+			require.NoError(t, end(tx))
+			require.ErrorIs(t, table.Err(), pgtemp.ErrReleased)
+			_, err = conn.ExecContext(t.Context(), "SAVEPOINT a")
+			require.ErrorContains(t, err, "25P01", "the transaction is still open")
+		})
+	}
+}
+
+func TestConnectorOpensAnotherDatabase(t *testing.T) {
+	t.Parallel()
+	other, err := openDriver(t).Driver().Open(pgtest.URL(t))
+	require.NoError(t, err)
+	require.NoError(t, other.Close())
 }

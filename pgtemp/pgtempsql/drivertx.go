@@ -78,19 +78,32 @@ func (tx *driverTx) begin(opts driver.TxOptions) error {
 // closeScope ends the leases. If the scope began the transaction, it commits unless outcome is an error.
 func (tx *driverTx) closeScope(outcome error) error {
 	tx.conn.watch = lend.Watch{}
+	if !tx.conn.mayHaveLeased {
+		return outcome
+	}
 	return tx.scope.Close(tx.ctx, outcome)
 }
 
+// scopeEndsTx reports whether closeScope sends the COMMIT or ROLLBACK, with the emptying of
+// the tables. With no tables to empty, a plain statement is quicker. And if the user sent a
+// BEGIN first, the scope leaves that transaction open, where stdlib would end it.
+func (tx *driverTx) scopeEndsTx() bool { return tx.conn.mayHaveLeased && tx.scope.OwnsTx() }
+
 func (tx *driverTx) Commit() error {
 	err := tx.closeScope(nil)
-	if tx.scope.OwnsTx() {
+	if tx.scopeEndsTx() {
 		return err
 	}
-	// The user sent a BEGIN first. On stdlib too, this ends that transaction.
-	if err != nil {
-		_ = tx.Rollback() // err is the one to report
-		return err
+	if err == nil {
+		err = tx.sendCommit()
 	}
+	if err != nil && tx.conn.inTx() {
+		_ = tx.sendRollback() // err is the one to report
+	}
+	return err
+}
+
+func (tx *driverTx) sendCommit() error {
 	tag, err := tx.conn.session.Exec(tx.ctx, nil, "commit")
 	if err == nil && tag.String() == "ROLLBACK" {
 		return pgx.ErrTxCommitRollback
@@ -102,12 +115,17 @@ var errRollingBack = errors.New("pgtemp: the transaction is being rolled back")
 
 func (tx *driverTx) Rollback() error {
 	_ = tx.closeScope(errRollingBack) // it returns what it is given
+	if !tx.scopeEndsTx() {
+		return tx.sendRollback()
+	}
 	if tx.conn.closed() {
 		return pgconn.ErrConnClosed
 	}
-	if tx.scope.OwnsTx() {
-		return nil
-	}
+	return nil
+}
+
+// sendRollback works after the context has ended, which is when database/sql rolls back by itself.
+func (tx *driverTx) sendRollback() error {
 	ctx, cancel := pipeline.Detach(tx.ctx)
 	defer cancel()
 	_, err := tx.conn.session.Exec(ctx, nil, "rollback")
