@@ -59,8 +59,17 @@ func queryTexts(ctx context.Context, db pgtempsql.DB, query string) (texts []str
 
 func TestHelpersDoNotGoAroundATypesOwnBeginTx(t *testing.T) {
 	t.Parallel()
+	t.Run("stdlib", func(t *testing.T) { checkTenants(t, openOneConn(t, pgtest.Own(pgtest.NewServer())(t).URL())) })
+	t.Run("driver", func(t *testing.T) {
+		db, err := pgtempsql.Open(pgtest.Own(pgtest.NewServer())(t).URL())
+		require.NoError(t, err)
+		defer db.Close()
+		checkTenants(t, db)
+	})
+}
+
+func checkTenants(t *testing.T, db *sql.DB) {
 	ctx := t.Context()
-	db := openOneConn(t, pgtest.Own(pgtest.NewServer())(t).URL())
 	_, err := db.ExecContext(ctx, `
 		CREATE ROLE ann; CREATE ROLE bob;
 		CREATE TABLE notes (id int8 PRIMARY KEY, body text, tenant text DEFAULT current_setting('app.tenant', true));

@@ -31,22 +31,46 @@ func With[T any](ctx context.Context, db Beginner, rows []T, fn func(tx *sql.Tx,
 type lateTx struct {
 	db     Beginner
 	handle lend.Conn
+	tried  bool
 	begun  *sql.Tx
 }
 
-func (tx *lateTx) do(ctx context.Context, fn func(*pgx.Conn) error) (err error) {
-	b := &borrower{fn: watching(&tx.handle, fn)}
-	if tx.begun == nil {
-		beginCtx := ctx
-		if beginsPlainly(tx.db) {
-			beginCtx = context.WithValue(ctx, borrowerKey{}, b)
-		}
-		tx.begun, err = begin(beginCtx, tx.db, nil)
-		if err != nil || b.called {
+func (tx *lateTx) do(ctx context.Context, fn func(*pgx.Conn) error) error {
+	work := watching(&tx.handle, fn)
+	if !tx.tried {
+		tx.tried = true
+		done, err := tx.begin(ctx, work)
+		if done || err != nil {
 			return err
 		}
 	}
-	return borrow(ctx, tx.begun, b.fn)
+	if tx.begun == nil {
+		return sql.ErrTxDone
+	}
+	return borrow(ctx, tx.begun, work)
+}
+
+// begin offers the work to the driver's BeginTx, and reports whether that did it.
+func (tx *lateTx) begin(ctx context.Context, work func(*pgx.Conn, *conn) error) (done bool, err error) {
+	// database/sql never gets a connection back from a BeginTx that panics, so hold the panic until after.
+	var panicked any
+	b := &borrower{fn: func(raw *pgx.Conn, ours *conn) (err error) {
+		defer func() {
+			panicked = recover()
+			if panicked != nil {
+				err = errRollingBack
+			}
+		}()
+		return work(raw, ours)
+	}}
+	if beginsPlainly(tx.db) {
+		ctx = context.WithValue(ctx, borrowerKey{}, b)
+	}
+	tx.begun, err = begin(ctx, tx.db, nil)
+	if panicked != nil {
+		panic(panicked)
+	}
+	return b.called, err
 }
 
 func (tx *lateTx) rollBack() {

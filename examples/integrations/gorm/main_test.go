@@ -13,6 +13,7 @@ import (
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop/shoptest"
 	"github.com/gopgtemp/go-pgtemp/internal/testing/conformance"
 	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
@@ -34,6 +35,17 @@ func TestLongLists(t *testing.T) {
 
 func TestSpans(t *testing.T) {
 	eachSetUp(t, func(t *testing.T, s setUp) { shoptest.RunSpans(t, s.transact) })
+}
+
+func TestAutoMigrate(t *testing.T) {
+	eachSetUp(t, func(t *testing.T, s setUp) {
+		sqlDB, err := pgtempsql.Open(pgtest.URL(t))
+		require.NoError(t, err)
+		defer sqlDB.Close()
+		for range 2 { // the second reads the columns that the first made
+			require.NoError(t, s.open(t, sqlDB).AutoMigrate(&Product{}, &Review{}))
+		}
+	})
 }
 
 type setUp struct{ prepareStmt bool }
