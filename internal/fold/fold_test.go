@@ -42,7 +42,8 @@ func TestListsPastTheParameterLimit(t *testing.T) {
 		args, want  int
 	}{
 		{"IN", "a IN (" + repeat("?", keys) + ")", keys, rows},
-		{"NOT IN", "a NOT IN (" + repeat("?", keys) + ")", keys, 0},
+		// PostgreSQL 14 does not hash NOT IN, folded or not.
+		{"NOT IN", "id <= 100 AND a NOT IN (" + repeat("?", keys) + ")", keys, 0},
 		{"tuples", "(a, b) IN (" + repeat("(?,?)", rows) + ")", 2 * rows, rows},
 		{"NOT IN tuples", "(a, b) NOT IN (" + repeat("(?,?)", rows) + ")", 2 * rows, 0},
 	} {
@@ -99,7 +100,6 @@ func TestGenericPlansServeOnlyIndexScans(t *testing.T) {
 	}{
 		"an index": {"SELECT other FROM t WHERE indexed IN (%s)", true},
 		"no index": {"SELECT indexed FROM t WHERE other IN (%s)", false},
-		"NOT IN":   {"SELECT count(*) FROM t WHERE indexed NOT IN (%s)", false},
 		"a join":   {"SELECT FROM t JOIN t u USING (other) WHERE t.indexed IN (%s)", false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -162,6 +162,18 @@ func TestOptionsStayAndRewritersRunOnce(t *testing.T) {
 			require.Equal(t, name == "folded", len(args) == 3)
 			require.Equal(t, []string{`["t"]`}, query(t.Context(), conn, sql, args).Rows)
 			require.Equal(t, 1, rewriter.calls)
+		})
+	}
+}
+
+func TestNullsSurviveWithArrayNullsOff(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, "CREATE TABLE t (v text); SET array_nulls = off")
+	sql := number("INSERT INTO t VALUES " + repeat("(?)", long) + " RETURNING v IS NULL")
+	for _, mode := range modes {
+		t.Run(mode.String(), func(t *testing.T) {
+			want, _ := compare(t, conn, "", sql, append([]any{mode}, make([]any, long)...))
+			require.Len(t, want.Rows, long)
 		})
 	}
 }

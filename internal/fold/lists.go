@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/relation"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
@@ -26,16 +27,23 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 		return statement{}, err
 	}
 	plainSelect := outline.PlainSelect()
+	literalNulls := false
 	folded := statement{args: slices.Clone(outline.Args)}
 	replacements := make([]string, len(lists))
 	for i, list := range lists {
-		replacement, err := f.foldList(list, types[:list.Width()], list.Values(args), len(folded.args)+1, plainSelect)
+		rows, err := f.read(list.Kind, types[:list.Width()], list.Values(args), len(folded.args)+1)
 		if err != nil {
 			return statement{}, &listError{err, i}
 		}
-		replacements[i] = replacement.sql
-		folded.args = append(folded.args, replacement.args...)
+		replacements[i] = f.replacement(list, rows, types[0], plainSelect)
+		folded.args = append(folded.args, rows.Args...)
+		literalNulls = literalNulls || rows.LiteralNulls
 		types = types[sqltext.ShortRows*list.Width():]
+	}
+	if literalNulls {
+		if err := f.checkArrayNulls(ctx); err != nil {
+			return statement{}, err
+		}
 	}
 	folded.sql = outline.SQL(replacements)
 	return folded, f.verify(ctx, folded.sql, short, len(outline.Args))
@@ -65,28 +73,39 @@ func (f folder) describeShortCopy(ctx context.Context, outline sqltext.Outline, 
 	return description, nil
 }
 
-// foldList returns what takes the list's place, and its arrays.
-func (f folder) foldList(list *sqltext.ParamList, types []catalog.ParamType, values []any, firstParam int, plainSelect bool) (statement, error) {
+// read turns a list's values into arrays.
+func (f folder) read(kind sqltext.ListKind, types []catalog.ParamType, values []any, firstParam int) (*relation.Params, error) {
 	for _, t := range types {
-		if !f.canCarry(list.Kind, t) {
-			return statement{}, fmt.Errorf("the list holds values of type %s", t.Name)
+		if !f.canCarry(kind, t) {
+			return nil, fmt.Errorf("the list holds values of type %s", t.Name)
 		}
 	}
 	literals := f.mode == pgx.QueryExecModeExec || f.mode == pgx.QueryExecModeSimpleProtocol
-	rows, err := relation.ReadParams(f.catalog.Conn.Pgx().TypeMap(), types, values, firstParam, literals)
-	if err != nil {
-		return statement{}, err
-	}
+	return relation.ReadParams(f.catalog.Conn.Pgx().TypeMap(), types, values, firstParam, literals)
+}
+
+// replacement returns what takes the list's place.
+func (f folder) replacement(list *sqltext.ParamList, rows *relation.Params, firstType catalog.ParamType, plainSelect bool) string {
 	array, isOneArray := rows.Array()
 	if list.Kind == sqltext.InValues && isOneArray {
 		if f.mode == pgx.QueryExecModeCacheStatement {
-			array = steerPlan(array, types[0], plainSelect)
+			array = steerPlan(array, firstType, plainSelect)
 		}
-		return statement{list.Any(array), rows.Args}, nil
+		return list.Any(array)
 	}
 	// An INSERT has one plan for any number of rows. NOT IN is hashed only while it looks small.
 	estimate := list.Kind != sqltext.InsertValues && !list.Not
-	return statement{list.Select(rows.Columns(), rows.From(estimate)), rows.Args}, nil
+	return list.Select(rows.Columns(), rows.From(estimate))
+}
+
+// checkArrayNulls fails if the server would read NULL in an array literal as a string.
+func (f folder) checkArrayNulls(ctx context.Context) error {
+	var isNull bool
+	err := f.catalog.Conn.Query(ctx, pipeline.Statement{SQL: "SELECT ('{NULL}'::text[])[1] IS NULL", Scan: []any{&isNull}})
+	if err == nil && !isNull {
+		return errors.New("array_nulls is off")
+	}
+	return err
 }
 
 // canCarry reports whether arrays can stand in for a list's parameters of the type.

@@ -141,6 +141,7 @@ func (c *paramColumn) arrays() (binaryArray, textArray []byte) {
 // paramArray is an array in PostgreSQL's binary format.
 type paramArray struct {
 	data      []byte
+	hasNulls  bool
 	hasValues bool // other than NULL
 }
 
@@ -153,7 +154,10 @@ func newParamArray(elementOID uint32, length int) paramArray {
 	return paramArray{data: data}
 }
 
-func (a *paramArray) addNull() { a.data = binary.BigEndian.AppendUint32(a.data, math.MaxUint32) }
+func (a *paramArray) addNull() {
+	a.data = binary.BigEndian.AppendUint32(a.data, math.MaxUint32)
+	a.hasNulls = true
+}
 
 func (a *paramArray) addInt8(n int64) {
 	a.data = binary.BigEndian.AppendUint32(a.data, 8)

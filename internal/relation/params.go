@@ -17,6 +17,8 @@ import (
 type Params struct {
 	// Args is the arrays, as arguments for pgx.
 	Args []any
+	// LiteralNulls is set if an array is text and holds a NULL, which needs array_nulls to be on.
+	LiteralNulls bool
 
 	rows       int
 	firstParam int
@@ -52,7 +54,8 @@ func (p *Params) addColumn(t catalog.ParamType, column *paramColumn) {
 		sources = append(sources, p.addArray(arrayType, rowenc.NewParam(binaryArray)))
 	}
 	if textArray != nil {
-		literal := rowenc.Literal(textArray)
+		p.LiteralNulls = p.LiteralNulls || column.text.hasNulls
+		literal := rowenc.NewTextParam(rowenc.Literal(textArray))
 		if t.ArrayOID != 0 {
 			sources = append(sources, p.addArray(arrayType, literal))
 		} else {
