@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -140,15 +139,6 @@ func (f *listFinder) use(first, n int) error {
 		f.uses[first+i]++
 	}
 	return nil
-}
-
-// paramNumber returns the n of $n, or zero if it is out of range.
-func paramNumber(t token) int {
-	n, err := strconv.Atoi(t.text[1:])
-	if err != nil {
-		return 0
-	}
-	return n
 }
 
 // inList reads ahead from IN. It returns nil and no error if no parenthesis follows.
