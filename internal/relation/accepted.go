@@ -9,7 +9,7 @@ const maxSafeColumns = 200
 // Accepted reports whether the server cannot refuse to store the arrays in a table of the
 // layout that has no key and no index.
 func (r *Rows) Accepted() bool {
-	if r.Copied || len(r.layout.Types) > maxSafeColumns {
+	if r.Copied || r.layout.check != "" || len(r.layout.Types) > maxSafeColumns {
 		return false
 	}
 	for _, t := range r.layout.Types {

@@ -106,7 +106,7 @@ func IsRow(t reflect.Type) bool {
 	if nullable || knownType(t) != "" {
 		return false
 	}
-	exported, embedded := false, false
+	var exported, embedded bool
 	for i := range t.NumField() {
 		field := t.Field(i)
 		if field.Tag.Get("db") != "" {

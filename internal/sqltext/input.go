@@ -45,7 +45,7 @@ func ParseInputs(sql string, inputs []InputRows, args int, backslashes bool) (*I
 	used := make([]bool, len(inputs))
 	lastParam := 0
 	for i, t := range s.tokens {
-		lastParam = max(lastParam, paramNumber(t))
+		lastParam = max(lastParam, numberOfParam(t))
 		input := s.inputAt(i)
 		if input < 0 {
 			continue
@@ -70,8 +70,17 @@ func ParseInputs(sql string, inputs []InputRows, args int, backslashes bool) (*I
 	return s, nil
 }
 
-// paramNumber returns zero for a token that is not a parameter.
-func paramNumber(t token) int {
+// LastParam returns the highest n among the statement's $n.
+func LastParam(sql string, backslashes bool) (last int) {
+	l := lexer{src: sql, backslashes: backslashes}
+	for t := l.next(); t.kind != endOfText; t = l.next() {
+		last = max(last, numberOfParam(t))
+	}
+	return last
+}
+
+// numberOfParam returns zero for a token that is not a parameter.
+func numberOfParam(t token) int {
 	if t.kind != param {
 		return 0
 	}
@@ -82,7 +91,7 @@ func paramNumber(t token) int {
 // inputAt returns the input that the token stands for, or -1.
 func (s *InputStatement) inputAt(i int) int {
 	t := s.at(i)
-	number := paramNumber(t)
+	number := numberOfParam(t)
 	isInput := t.isIdentifier() && len(t.text) >= len(Input) && t.identifier() == Input && !s.at(i+1).is(".") && !s.at(i-1).is("as")
 	if number == 0 && !isInput {
 		return -1
@@ -120,7 +129,7 @@ func (s *InputStatement) listAround(i int, column string) (in, end int) {
 	case s.follows(i-3, "in", "(", "table") && s.at(i+1).is(")"):
 		return i - 3, i + 2
 	}
-	// Spelled out, IN is a join and NOT IN is as slow as ever.
+	// Spelled out, IN stays a join, which needs no index. NOT IN has no such plan.
 	selectsColumn := s.at(i-2).is("*") || s.at(i-2).isIdentifier() && s.at(i-2).identifier() == column
 	if s.follows(i-6, "not", "in", "(", "select") && selectsColumn && s.isAny(i-1, "from") && s.at(i+1).is(")") {
 		return i - 5, i + 2
@@ -130,14 +139,11 @@ func (s *InputStatement) listAround(i int, column string) (in, end int) {
 
 // followsComparison reports whether a comparison comes before the operand that ends at i.
 func (s *InputStatement) followsComparison(i int) bool {
-	depth := 0
 	for i--; i >= 0; i-- {
+		opener, closes := s.openers[i]
 		switch {
-		case s.isAny(i, ")", "]"):
-			depth++
-		case depth > 0 && s.isAny(i, "(", "["):
-			depth--
-		case depth > 0:
+		case closes:
+			i = opener
 		case s.isAny(i, comparisons...):
 			return true
 		case s.isAny(i, "(", "[", "in") || s.isAny(i, separators...):
@@ -173,7 +179,7 @@ func (s *InputStatement) Replace(with []Replacement) string {
 		if next > i || s.at(i).kind != param {
 			return text, next
 		}
-		return s.renumber(paramNumber(s.at(i))), i + 1
+		return s.renumber(numberOfParam(s.at(i))), i + 1
 	})
 	return s.sql[:s.at(0).start] + body + s.sql[s.at(all.end-1).end():]
 }

@@ -74,8 +74,17 @@ func (a *analysis) operands(s span) []operand {
 	return all
 }
 
+// maxDepth keeps the analysis linear, since each level of brackets may read all that it holds.
+const maxDepth = 64
+
 // expression notes the uses in a list of expressions, or in whole clauses.
 func (a *analysis) expression(s span, sc *scope) {
+	if a.depth >= maxDepth {
+		return
+	}
+	a.depth++
+	defer func() { a.depth-- }()
+
 	operands := a.operands(s)
 	inSet := false
 	for i, o := range operands {
@@ -209,7 +218,7 @@ func (a *analysis) useReference(s span) {
 // constant does not: an id that is compared with 0 need not fit an integer. Nor does that of a
 // parameter, or of an input's column, which may itself be a guess.
 func (a *analysis) hasOwnType(s span) bool {
-	hasFunction, hasReference := false, false
+	var hasFunction, hasReference bool
 	for i := s.start; i < s.end; i++ {
 		ref, isRef := a.refs[i]
 		sub, isSubquery := a.subqueries[i]

@@ -18,10 +18,12 @@ type tokenList struct {
 	tokens []token
 	// closers has the index of the bracket that closes each opening one.
 	closers map[int]int
+	// openers is the reverse.
+	openers map[int]int
 }
 
 func newTokenList(sql string, backslashes bool) tokenList {
-	list := tokenList{sql: sql, closers: make(map[int]int)}
+	list := tokenList{sql: sql, closers: make(map[int]int), openers: make(map[int]int)}
 	l := lexer{src: sql, backslashes: backslashes}
 	var open []int
 	for t := l.next(); t.kind != endOfText; t = l.next() {
@@ -35,6 +37,7 @@ func newTokenList(sql string, backslashes bool) tokenList {
 			open = append(open, last+1)
 		case (t.is(")") || t.is("]")) && len(open) > 0:
 			list.closers[open[len(open)-1]] = last + 1
+			list.openers[last+1] = open[len(open)-1]
 			open = open[:len(open)-1]
 		}
 		list.tokens = append(list.tokens, t)

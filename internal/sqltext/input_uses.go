@@ -48,6 +48,7 @@ type analysis struct {
 
 	uses   []Use
 	tables []string
+	depth  int // of the expression being read
 	// refs and subqueries are kept by their first token.
 	refs       map[int]reference
 	subqueries map[int]result
@@ -109,7 +110,7 @@ func (p *probe) replace(i int) (text string, next int) {
 	if next > i || p.at(i).kind != param {
 		return text, next
 	}
-	own := paramNumber(p.at(i))
+	own := numberOfParam(p.at(i))
 	if p.numbers[own] == 0 {
 		p.count++
 		p.numbers[own] = p.count
