@@ -12,7 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var root = os.DirFS("..")
+var (
+	root    = os.DirFS("..")
+	goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")
+)
 
 // files returns the text of every file with the extension, by path.
 func files(t *testing.T, extension string) map[string]string {
@@ -41,7 +44,7 @@ func allCode(t *testing.T) string {
 func TestCodeInTheDocsIsCompiledCode(t *testing.T) {
 	code, blocks := allCode(t), 0
 	for name, page := range files(t, ".md") {
-		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		for _, block := range goBlock.FindAllStringSubmatch(page, -1) {
 			blocks++
 			require.True(t, strings.Contains(code, strings.ReplaceAll(block[1], "\t", "")), "%s shows code that no Go file has:\n%s", name, block[1])
 		}
@@ -52,6 +55,7 @@ func TestCodeInTheDocsIsCompiledCode(t *testing.T) {
 func TestLinksAndTestNamesInTheDocsExist(t *testing.T) {
 	code, pages := allCode(t), files(t, ".md")
 	for name, page := range pages {
+		page = goBlock.ReplaceAllString(page, "")
 		for _, test := range regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(page, -1) {
 			require.True(t, strings.Contains(code, "func "+test[1]+"("), "%s names %s", name, test[1])
 		}

@@ -45,7 +45,7 @@ func ParseInputs(sql string, inputs []InputRows, args int, backslashes bool) (*I
 	used := make([]bool, len(inputs))
 	lastParam := 0
 	for i, t := range s.tokens {
-		lastParam = max(lastParam, numberOfParam(t))
+		lastParam = max(lastParam, paramNumber(t))
 		input := s.inputAt(i)
 		if input < 0 {
 			continue
@@ -74,13 +74,13 @@ func ParseInputs(sql string, inputs []InputRows, args int, backslashes bool) (*I
 func LastParam(sql string, backslashes bool) (last int) {
 	l := lexer{src: sql, backslashes: backslashes}
 	for t := l.next(); t.kind != endOfText; t = l.next() {
-		last = max(last, numberOfParam(t))
+		last = max(last, paramNumber(t))
 	}
 	return last
 }
 
-// numberOfParam returns zero for a token that is not a parameter.
-func numberOfParam(t token) int {
+// paramNumber returns zero for a token that is not a parameter.
+func paramNumber(t token) int {
 	if t.kind != param {
 		return 0
 	}
@@ -91,7 +91,7 @@ func numberOfParam(t token) int {
 // inputAt returns the input that the token stands for, or -1.
 func (s *InputStatement) inputAt(i int) int {
 	t := s.at(i)
-	number := numberOfParam(t)
+	number := paramNumber(t)
 	isInput := t.isIdentifier() && len(t.text) >= len(Input) && t.identifier() == Input && !s.at(i+1).is(".") && !s.at(i-1).is("as")
 	if number == 0 && !isInput {
 		return -1
@@ -179,7 +179,7 @@ func (s *InputStatement) Replace(with []Replacement) string {
 		if next > i || s.at(i).kind != param {
 			return text, next
 		}
-		return s.renumber(numberOfParam(s.at(i))), i + 1
+		return s.renumber(paramNumber(s.at(i))), i + 1
 	})
 	return s.sql[:s.at(0).start] + body + s.sql[s.at(all.end-1).end():]
 }

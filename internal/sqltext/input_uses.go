@@ -110,7 +110,7 @@ func (p *probe) replace(i int) (text string, next int) {
 	if next > i || p.at(i).kind != param {
 		return text, next
 	}
-	own := numberOfParam(p.at(i))
+	own := paramNumber(p.at(i))
 	if p.numbers[own] == 0 {
 		p.count++
 		p.numbers[own] = p.count
