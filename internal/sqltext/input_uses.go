@@ -48,6 +48,7 @@ type analysis struct {
 
 	uses   []Use
 	tables []string
+	depth  int // of the expression being read
 	// refs and subqueries are kept by their first token.
 	refs       map[int]reference
 	subqueries map[int]result
