@@ -113,7 +113,7 @@ func TestValuesMeanWhatTheyDoToPgx(t *testing.T) {
 				require.NoError(t, err)
 			}
 			r := rand.New(rand.NewPCG(1, uint64(seed)))
-			for round := range pgtest.ShortOrSoak(10, 500) {
+			for round := range pgtest.ShortOrSoak(len(modes), 500) {
 				values := draw(r, column.usual, column.odd)
 				pairs := len(values) / 2
 				sql := "SELECT id, v IN (" + repeat("?", len(values)) + ") FROM " + table + " ORDER BY id"
