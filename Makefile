@@ -39,4 +39,6 @@ soak: deps ## run the tests' long forms: the model for a million steps, the inci
 fuzz: deps ## fuzz each parser for a minute
 	go test ./heal -run - -fuzz FuzzParse -fuzztime 1m
 	go test ./internal/sqltext -run - -fuzz 'FuzzScan$$' -fuzztime 1m
+	go test ./internal/sqltext -run - -fuzz FuzzInputs -fuzztime 1m
 	go run ./internal/testing/withdb go test ./internal/sqltext -run - -fuzz FuzzScanAgainstTheServer -fuzztime 1m
+	go run ./internal/testing/withdb go test ./internal/sqltext -run - -fuzz FuzzListsAgainstTheServer -fuzztime 1m -fuzzminimizetime 0

@@ -173,3 +173,14 @@ func TestRestartCopiesRowsAsTheTablesOwner(t *testing.T) {
 	holds(t, conn, table, 1, 2)
 	require.Equal(t, "postgres", value[string](t, conn, "SELECT relowner::regrole::text FROM pg_class WHERE oid = $1::text::regclass", table.Name()))
 }
+
+func TestMovedLeaseTakesAppendsOfEverySize(t *testing.T) {
+	t.Parallel()
+	conn := connect(t)
+	table := loadRows(t, conn, upTo(1))
+	require.NoError(t, pgtemp.Append(ctx, table, upTo(2)))
+	require.NoError(t, conn.Restart(ctx))
+	require.NoError(t, pgtemp.Append(ctx, table, upTo(2)))
+	require.NoError(t, pgtemp.Append(ctx, table, upTo(large)))
+	require.Equal(t, 5+large, value[int](t, conn, "SELECT count(*) FROM "+table.SQL()))
+}

@@ -35,6 +35,9 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 		if err != nil {
 			return statement{}, &listError{err, i}
 		}
+		if becomesJoin(list, rows) && f.fits(args) && outline.MayLockRows() {
+			return statement{}, &listError{errJoinWouldSkipRows, i}
+		}
 		replacements[i] = f.replacement(list, rows, types[0], plainSelect)
 		folded.args = append(folded.args, rows.Args...)
 		literalNulls = literalNulls || rows.LiteralNulls
@@ -47,6 +50,15 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 	}
 	folded.sql = outline.SQL(replacements)
 	return folded, f.verify(ctx, folded.sql, short, len(outline.Args))
+}
+
+// After waiting for a locked row, READ COMMITTED tests its new version against the whole of a
+// list, but only against the one row that a join had matched.
+var errJoinWouldSkipRows = errors.New("as a join, the list could miss a row that is changed meanwhile")
+
+func becomesJoin(list *sqltext.ParamList, rows *relation.Params) bool {
+	_, isOneArray := rows.Array()
+	return list.Kind != sqltext.InsertValues && !list.Not && (list.Kind != sqltext.InValues || !isOneArray)
 }
 
 // describeShortCopy asks the server about the statement with every list cut short.

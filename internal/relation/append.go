@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 	"github.com/gopgtemp/go-pgtemp/rowset"
 )
@@ -27,12 +28,13 @@ func (l *Layout) ForAppend(c *catalog.Catalog, rows rowset.Source, held int) (ro
 	if l.ordinal != "" && !slices.ContainsFunc(columns, isOrdinal) {
 		return l.ForAppend(c, rowset.NumberedAfter(rows, l.ordinal, held), held)
 	}
-	layout, err := appendLayouts.Get(c, appendKey{l, Key(columns)}, func() (*Layout, error) { return l.subset(columns) })
+	layout, err := appendLayouts.Get(c, appendKey{l, Key(columns)}, func() (*Layout, error) { return l.subset(c.Conn, columns) })
 	return rows, layout, err
 }
 
-// subset gives each column the name and the type of the one that it matches.
-func (l *Layout) subset(columns []rowset.Column) (*Layout, error) {
+// subset gives each column the name and the type of the one that it matches. After a
+// restart, conn is not the layout's own.
+func (l *Layout) subset(conn *pipeline.Conn, columns []rowset.Column) (*Layout, error) {
 	columns = slices.Clone(columns)
 	if len(columns) > 0 && columns[0].Name == "" {
 		names := slices.DeleteFunc(slices.Clone(l.Names), func(name string) bool { return name == l.ordinal })
@@ -53,5 +55,5 @@ func (l *Layout) subset(columns []rowset.Column) (*Layout, error) {
 		columns[i].Name = l.Names[place]
 		types[i] = l.Types[place]
 	}
-	return NewLayout(l.conn, columns, types), nil
+	return NewLayout(conn, columns, types), nil
 }

@@ -77,6 +77,17 @@ func (o Outline) PlainSelect() bool {
 	return true
 }
 
+// MayLockRows reports whether the statement may change or lock rows that are already stored.
+func (o Outline) MayLockRows() bool {
+	l := lexer{src: strings.Join(o.parts, " "), backslashes: o.backslashes}
+	for t := l.next(); t.kind != endOfText; t = l.next() {
+		if t.is("update") || t.is("delete") || t.is("merge") || t.is("share") {
+			return true
+		}
+	}
+	return false
+}
+
 // ShortRows is the length of a short copy. The server treats a list of one by other rules.
 const ShortRows = 2
 
