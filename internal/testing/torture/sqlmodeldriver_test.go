@@ -60,7 +60,9 @@ func (tx *sqlTx) sendEndedName(t *rapid.T) {
 
 func (tx *sqlTx) sendLostName(t *rapid.T) {
 	for _, l := range slices.Concat(tx.leases, tx.loaded) {
-		if !slices.Contains(tx.standing(), l) {
+		// A drop by a name of the user's goes unseen, so the server would answer, and abort the transaction.
+		unseen := l.dropped && slices.Contains(fixedNames, l.Name())
+		if !unseen && !slices.Contains(tx.standing(), l) {
 			_, err := tx.ExecContext(ctx, "TABLE "+l.SQL())
 			require.ErrorIs(t, err, pgtemp.ErrLost)
 		}

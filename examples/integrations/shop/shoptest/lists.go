@@ -33,26 +33,26 @@ type Lists struct {
 }
 
 // RunLists gives the ORM long lists, straight to the server and behind PgBouncer. In the short
-// form only the keys pass the limit of 65,535 parameters.
+// form only the keys sent straight pass the limit of 65,535 parameters.
 func RunLists(t *testing.T, open func(*testing.T, *sql.DB) Lists) {
 	t.Helper()
 	t.Run("direct", func(t *testing.T) {
 		t.Parallel()
-		runLists(t, pgtest.URL(t), open)
+		runLists(t, pgtest.URL(t), pgtest.ShortOrSoak(66_000, 1_000_000), open)
 	})
 	t.Run("behind PgBouncer", func(t *testing.T) {
 		t.Parallel()
 		server := pgtest.Own(pgtest.NewServer())(t)
 		bouncer := pgtest.Own(server.NewBouncer("transaction", 1))(t)
-		runLists(t, pgtest.WithParam(bouncer.URL(), "default_query_exec_mode", "cache_describe"), open)
+		url := pgtest.WithParam(bouncer.URL(), "default_query_exec_mode", "cache_describe")
+		runLists(t, url, pgtest.ShortOrSoak(1000, 1_000_000), open)
 	})
 }
 
-func runLists(t *testing.T, url string, open func(*testing.T, *sql.DB) Lists) {
+func runLists(t *testing.T, url string, keys int, open func(*testing.T, *sql.DB) Lists) {
 	t.Helper()
 	ctx := t.Context()
 	products := pgtest.ShortOrSoak(500, 100_000)
-	keys := pgtest.ShortOrSoak(66_000, 1_000_000)
 
 	db, err := pgtempsql.Open(url)
 	require.NoError(t, err)
