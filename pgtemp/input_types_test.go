@@ -133,6 +133,12 @@ func TestInputIsTypedLikeAParameter(t *testing.T) {
 		require.Empty(t, ask[int](t, conn, []tagged{{"ann@X"}}, "SELECT id FROM members JOIN INPUT USING (email)"))
 		require.Empty(t, ask[int](t, conn, []string{"ann@X"}, "SELECT id FROM members WHERE email IN INPUT", pgtemp.Type("value", "text")))
 	})
+	t.Run("another input that has a type", func(t *testing.T) {
+		typed := pgtemp.Rows(ann, pgtemp.Like("members"))
+		for _, sql := range []string{"JOIN $1 b USING (email)", "JOIN $1 b ON a.email = b.email", ", $1 b WHERE a.email IN (SELECT email FROM $1)"} {
+			require.Equal(t, []int{1}, ask[int](t, conn, []string{"ANN@x"}, "SELECT id FROM INPUT a(email) "+sql, typed), sql)
+		}
+	})
 	t.Run("a lease", func(t *testing.T) {
 		for range 2 {
 			lease := loadRows(t, conn, ann, pgtemp.Like("members"))

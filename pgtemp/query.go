@@ -26,6 +26,9 @@ type Relation = input.Rows
 //
 // The options are those that Input takes.
 func Rows[T any](rows []T, opts ...Option) Relation {
+	if len(opts) == 0 {
+		return input.NewRows(rowset.Slice(rows), "", nil)
+	}
 	req := newRequest(pool.Owner{}, opts)
 	req.setRows(rowset.Slice(rows))
 	return input.NewRows(req.Rows, req.Owner.Label, req.refuseTableOptions())

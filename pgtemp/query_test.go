@@ -78,7 +78,7 @@ func countThroughATable[T any](t *testing.T, on db, rows []T) {
 		"SELECT ARRAY[count(*), (SELECT count(*) FROM "+ownTempTables+")] FROM "+pgtemp.Input+" WHERE a % 7 = b AND a >= $1", 1))
 	require.NoError(t, err)
 	require.Equal(t, [][]int{{len(rows) - 1, 1}}, got, "the rows, and the table that holds them")
-	require.Empty(t, tempTables(t, on))
+	require.Zero(t, tempRows(t, on))
 }
 
 func TestQuerySendsHeavyRowsThroughATable(t *testing.T) {

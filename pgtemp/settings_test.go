@@ -117,6 +117,7 @@ func TestStoredValuesDependOnNoSetting(t *testing.T) {
 			storedAs(t, c, pennies(150), "int8", "150")
 			storedAs(t, c, []pennies{150}, "numeric[]", "ARRAY[150]")
 		},
+		"money": func(t *testing.T, c *pgtemp.Conn) { storedAs(t, c, 12.5, "money", "12.5") },
 		"backslashes": func(t *testing.T, c *pgtemp.Conn) {
 			exec(t, c, "SET standard_conforming_strings = off")
 			storedAs(t, c, []byte{0, '\\'}, "bytea", "decode('005c', 'hex')")

@@ -95,7 +95,7 @@ func (sc *Scope) WithRelation(ctx context.Context, req RelationRequest, use func
 		Literals: mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol,
 	}
 	err := relation.Use(ctx, s.backend.catalog, req.Rows, func(layout *relation.Layout) error {
-		if layout.NamesDomain() {
+		if layout.ChecksFirst() {
 			if err := s.backend.wire.Send(ctx, pipeline.Batch{Guarded: layout.Check()}); err != nil {
 				return err
 			}

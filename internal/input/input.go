@@ -134,7 +134,11 @@ func (b *binder) bind(ctx context.Context) (Bound, error) {
 			return Bound{}, err
 		}
 	}
-	return Bound{SQL: p.sql(replacements), Args: append(Options(b.Args), values...), types: p.types}, nil
+	options := Options(b.Args)
+	if len(options) > 0 {
+		values = append(options, values...)
+	}
+	return Bound{SQL: p.sql(replacements), Args: values, types: p.types}, nil
 }
 
 // replacement returns the SQL for an input, which checks the condition, and its arguments.
@@ -148,9 +152,7 @@ func replacement(rows *session.Relation, firstParam int, onlyList bool, conditio
 		r.Query = rows.SQLWhere(firstParam, condition)
 		return r, rows.Args()
 	}
-	if condition != "" {
-		r.Array = "CASE WHEN " + condition + " THEN " + r.Array + " END"
-	}
+	r.Condition = condition
 	return r, []any{list}
 }
 
@@ -160,7 +162,7 @@ var errChanged = errors.New("pgtemp: a table or the search path has changed the 
 // Observe takes in the statement's outcome, and returns the error for the user. It is safe
 // from any goroutine.
 func (b Bound) Observe(err error) error {
-	if b.types == nil || !catalog.Refused(err) {
+	if err == nil || b.types == nil || !catalog.Refused(err) {
 		return err
 	}
 	b.types.stale.Store(true)
@@ -172,7 +174,7 @@ func (b Bound) Observe(err error) error {
 
 // Outdated reports whether the statement was refused before it began to run, because of a type that has changed.
 func (b Bound) Outdated(err error) bool {
-	return b.types != nil && b.types.condition != "" && catalog.ColumnsDiffer(err)
+	return err != nil && b.types != nil && b.types.condition != "" && catalog.ColumnsDiffer(err)
 }
 
 // Options returns pgx's options at the front of the arguments, but for a rewriter.

@@ -2,8 +2,8 @@ package input
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
-	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
@@ -26,7 +26,7 @@ type plan struct {
 func (p *plan) sql(replacements []sqltext.Replacement) string {
 	if !slices.Equal(replacements, p.lastReplacements) {
 		p.lastSQL = p.text.Replace(replacements)
-		p.lastReplacements = replacements
+		p.lastReplacements = slices.Clone(replacements)
 	}
 	return p.lastSQL
 }
@@ -47,10 +47,12 @@ var (
 // plan asks the server only about a statement that is new, or that has failed since it last asked.
 func (b *binder) plan(ctx context.Context) (*plan, error) {
 	c := catalog.For(b.session.Conn())
-	key := planKey{sql: b.SQL, values: len(b.values), backslashes: c.Conn.Backslashes()}
+	inputs := make([]byte, 0, 256)
 	for _, in := range b.inputs {
-		key.inputs += relation.Key(in.columns) + strconv.Itoa(in.param) + "\xff"
+		inputs = binary.AppendUvarint(inputs, uint64(in.param))
+		inputs = relation.AppendKey(inputs, in.columns)
 	}
+	key := planKey{sql: b.SQL, inputs: string(inputs), values: len(b.values), backslashes: c.Conn.Backslashes()}
 	build := func() (*plan, error) { return b.newPlan(ctx, c, key) }
 	p, err := plans.Get(c, key, build)
 	if err != nil || !p.types.stale.Load() {

@@ -89,10 +89,12 @@ func (a *asker) addInput(in input) error {
 	}
 	rows := sqltext.InputRows{Param: in.param}
 	for _, c := range columns {
-		rows.Columns = append(rows.Columns, cmp.Or(c.Name, rowset.DefaultName))
+		name := cmp.Or(c.Name, rowset.DefaultName)
+		rows.Columns = append(rows.Columns, name)
 		if c.Type == "" {
 			continue
 		}
+		rows.Typed = append(rows.Typed, name)
 		// Only what the server knows as a type may go into a stand-in.
 		if _, err := relation.TypeOf(a.ctx, a.catalog, c); err != nil {
 			return err
@@ -148,7 +150,6 @@ func (a *asker) askAbout(uses *sqltext.Uses) {
 	var inPlace []sqltext.Use
 	for _, use := range uses.All {
 		switch {
-		case a.column(use.Column).Type != "":
 		case use.Cast && castsLikeAParameter(inferred(a.column(use.Column))):
 		case use.Query == "":
 			inPlace = append(inPlace, use)

@@ -28,16 +28,18 @@ type Layout struct {
 	conn      *pipeline.Conn
 	spellings []string // of the types, as the user gave them
 	columns   []rowenc.Column
-	// check asserts that the user's type names mean what they did. It is empty if all are built in.
+	// check asserts what the layout rests on, above all that the user's names mean what they did. It may be empty.
 	check string
 	// sameModel is the condition that the tables of Like are as they were, or empty.
-	sameModel string
-	// namesDomain is set if the user has given a domain by name.
-	namesDomain bool
-	ordinal     string // the name of the column that counts the rows, if any
+	sameModel  string
+	checkFirst bool
+	ordinal    string // the name of the column that counts the rows, if any
 
 	forArrays, forCopy, forLiterals *rowenc.Encoder
 	selects                         map[selectKey]string
+	// list is the latest result of listSQL, and listParam its parameter.
+	list      string
+	listParam int
 }
 
 // NewLayout returns the layout of columns whose types are known already.
@@ -70,8 +72,11 @@ func Resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (
 }
 
 // Key returns a string that only the same columns have.
-func Key(columns []rowset.Column) string {
-	key := make([]byte, 0, 256)
+func Key(columns []rowset.Column) string { return string(AppendKey(make([]byte, 0, 256), columns)) }
+
+// AppendKey appends what Key returns.
+func AppendKey(key []byte, columns []rowset.Column) []byte {
+	key = binary.AppendUvarint(key, uint64(len(columns)))
 	for _, c := range columns {
 		for _, text := range [...]string{c.Name, c.Type, c.Collation, c.Like, c.Field, string(c.Tag)} {
 			key = binary.AppendUvarint(key, uint64(len(text)))
@@ -84,8 +89,13 @@ func Key(columns []rowset.Column) string {
 		key = binary.AppendUvarint(key, uint64(goType))
 		key = strconv.AppendBool(key, c.Ordinal)
 	}
-	return string(key)
+	return key
 }
+
+const moneyOID = 790
+
+// Money travels only as text. Where a point parts the thousands, the server would read 1.25 as 125.
+const moneyHasPoint pipeline.Assertion = "pgtemp: this lc_monetary would misread a Go number as money; send it as numeric, and cast in SQL"
 
 func resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (*Layout, error) {
 	columns, sameModels, err := ApplyLike(ctx, c, columns)
@@ -97,7 +107,7 @@ func resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (
 	}
 	types := make([]*catalog.Type, len(columns))
 	unchanged := slices.Clone(sameModels)
-	namesDomain := false
+	var namesDomain, hasMoney bool
 	for i := range columns {
 		column := &columns[i]
 		if column.Type == "" && column.GoType != nil {
@@ -109,6 +119,7 @@ func resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (
 		}
 		types[i] = t
 		namesDomain = namesDomain || t.Domain && column.Like == ""
+		hasMoney = hasMoney || t.Base.OID == moneyOID && rowenc.MayHaveFraction(column.GoType)
 		if !t.Builtin() {
 			unchanged = append(unchanged, fmt.Sprintf("to_regtype(%s)::oid = '%d'", sqltext.Literal(column.Type), t.OID))
 		}
@@ -117,9 +128,16 @@ func resolve(ctx context.Context, c *catalog.Catalog, columns []rowset.Column) (
 		}
 	}
 	l := NewLayout(c.Conn, columns, types)
-	l.namesDomain = namesDomain
+	l.checkFirst = namesDomain || hasMoney
+	var checks []string
 	if len(unchanged) > 0 {
-		l.check = "SELECT " + catalog.Unchanged.SQL(strings.Join(unchanged, " AND "))
+		checks = append(checks, catalog.Unchanged.SQL(strings.Join(unchanged, " AND ")))
+	}
+	if hasMoney {
+		checks = append(checks, moneyHasPoint.SQL("'1.25'::text::money = 1.25::money"))
+	}
+	if len(checks) > 0 {
+		l.check = "SELECT " + strings.Join(checks, ", ")
 	}
 	if len(sameModels) > 0 {
 		l.sameModel = catalog.Unchanged.SQL(strings.Join(sameModels, " AND ")) + " = 0"
@@ -142,9 +160,9 @@ func TypeOf(ctx context.Context, c *catalog.Catalog, column rowset.Column) (*cat
 	return t, nil
 }
 
-// NamesDomain reports whether SelectSQL needs Check to go first. A domain travels as its base
+// ChecksFirst reports whether SelectSQL needs Check to go first. A domain travels as its base
 // type, which may have changed. Other types are cast by name, and SelectSQL checks Like itself.
-func (l *Layout) NamesDomain() bool { return l.namesDomain }
+func (l *Layout) ChecksFirst() bool { return l.checkFirst }
 
 // Validate reports why the columns' names could not be those of a table.
 func Validate(columns []rowset.Column) error {

@@ -21,11 +21,7 @@ func (r *Rows) List(number int) (sql string, arg any) {
 	if r.Copied || !l.Scalars() || t.Limited || t.Domain || t.Collation.Name != "" || l.sameModel != "" {
 		return "", nil
 	}
-	typeName := t.Name
-	if !t.Builtin() {
-		typeName = l.spellings[0] + "\n" // the spelling may end with a comment
-	}
-	sql = sqltext.Cast("$"+strconv.Itoa(number), typeName+"[]")
+	sql = l.listSQL(number)
 	array := r.encoder.TakeArrays(r.buffer)[0]
 	if t.Builtin() && !r.encoder.Text {
 		return sql, rowenc.NewParam(array)
@@ -34,4 +30,17 @@ func (r *Rows) List(number int) (sql string, arg any) {
 		sql = "pg_catalog.array_append(" + sql + ", NULL)" // whatever array_nulls is
 	}
 	return sql, rowenc.NewTextParam(rowenc.LiteralWith(array, ""))
+}
+
+func (l *Layout) listSQL(number int) string {
+	if l.listParam == number {
+		return l.list
+	}
+	typeName := l.Types[0].Name
+	if !l.Types[0].Builtin() {
+		typeName = l.spellings[0] + "\n" // the spelling may end with a comment
+	}
+	l.list = sqltext.Cast("$"+strconv.Itoa(number), typeName+"[]")
+	l.listParam = number
+	return l.list
 }

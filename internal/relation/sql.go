@@ -139,10 +139,13 @@ func (l *Layout) selectSQL(key selectKey) string {
 	})
 	// FOR UPDATE would reach into a subquery, and refuse its unnest. It passes over a CTE.
 	sql := "WITH u AS (" + rows + ") SELECT " + values + " FROM u"
-	if key.condition == "" && l.sameModel == "" {
-		return sql
+	switch {
+	case key.condition != "" && l.sameModel != "":
+		return sql + " WHERE " + key.condition + " AND " + l.sameModel
+	case key.condition != "" || l.sameModel != "":
+		return sql + " WHERE " + cmp.Or(key.condition, l.sameModel)
 	}
-	return sql + " WHERE " + cmp.Or(key.condition, "true") + " AND " + cmp.Or(l.sameModel, "true")
+	return sql
 }
 
 // convert gives a cell the type and the collation of the ith column.
@@ -153,6 +156,8 @@ func (l *Layout) convert(encoder *rowenc.Encoder, i int, cell string) string {
 	switch {
 	case t.Limited:
 		value = throughInputFunction(cell+"::text", typeName)
+	case t.Builtin() && t.Base == t:
+		value = cell + "::" + typeName
 	case t.Builtin() || t.Domain:
 		value = cell + "::" + t.Base.Name + "::" + typeName
 	default:

@@ -12,6 +12,9 @@ func IsNumber(inferred string) bool {
 	return hasFraction(inferred) || strings.HasPrefix(inferred, "int") && !strings.HasPrefix(inferred, "interval")
 }
 
+// MayHaveFraction reports whether a Go type is a float or a decimal.
+func MayHaveFraction(t reflect.Type) bool { return t != nil && hasFraction(Infer(t)) }
+
 func hasFraction(inferred string) bool {
 	return strings.HasPrefix(inferred, "float") || strings.HasPrefix(inferred, "numeric")
 }

@@ -15,6 +15,8 @@ type InputRows struct {
 	// Param is the n of the $n that stands for them, or zero if Input does.
 	Param   int
 	Columns []string
+	// Typed has the columns whose type is given. They count as a table's would.
+	Typed []string
 }
 
 // InputStatement is a statement in which Input, and perhaps parameters, stand for rows.
@@ -162,6 +164,8 @@ type Replacement struct {
 	Query string
 	// Array gives the values of an input for which OnlyList holds.
 	Array string
+	// Condition, unless it is empty, is checked along with Array.
+	Condition string
 	// Long is set if NOT IN must not compare with each value in turn.
 	Long bool
 }
@@ -200,6 +204,9 @@ func (s *InputStatement) renumber(number int) string {
 // array. It hashes a NOT IN subquery in any plan if it expects the rows to fit work_mem, and
 // it expects few from an array that it cannot see.
 func (r Replacement) membership(negated bool) string {
+	if r.Array != "" && r.Condition != "" {
+		r.Array = "CASE WHEN " + r.Condition + " THEN " + r.Array + " END"
+	}
 	switch {
 	case negated && r.Long && r.Array != "":
 		return "NOT IN (SELECT unnest((SELECT " + r.Array + ")))"

@@ -222,14 +222,16 @@ func (a *analysis) hasOwnType(s span) bool {
 	for i := s.start; i < s.end; i++ {
 		ref, isRef := a.refs[i]
 		sub, isSubquery := a.subqueries[i]
-		_, isInput := a.mentions[i]
+		input, isInput := a.mentions[i]
 		switch {
+		case isInput:
+			return !a.inputResult(input).hasInputColumn()
 		case isSubquery:
 			return !sub.hasInputColumn()
 		case isRef:
 			hasReference = true
 			i = ref.end - 1
-		case isInput || !a.at(i).isIdentifier() || a.isAny(i, "null", "true", "false", "any", "all", "some", "row", "array"):
+		case !a.at(i).isIdentifier() || a.isAny(i, "null", "true", "false", "any", "all", "some", "row", "array"):
 		case a.opens(i + 1):
 			hasFunction = true
 		default:

@@ -9,8 +9,9 @@ import (
 type item struct {
 	alias string
 	result
-	// query asks the server for the item's columns. It is nil for an input.
-	query func() string
+	// query asks the server for the item's columns.
+	query   func() string
+	isInput bool
 }
 
 // output returns the item's column of that name, as far as the text shows it.
@@ -82,7 +83,7 @@ func (a *analysis) item(s span, sc *scope) int {
 	input, isInput := a.mentions[i]
 	switch {
 	case isInput:
-		it = item{alias: a.defaultAlias(input), result: a.inputResult(input)}
+		it = item{alias: a.defaultAlias(input), result: a.inputResult(input), isInput: true}
 		i++
 	case a.opens(i) && a.holdsQuery(i):
 		it.result = a.subquery(i, visible)
@@ -94,10 +95,8 @@ func (a *analysis) item(s span, sc *scope) int {
 		i = a.namedItem(i, sc, &it)
 	}
 	i = a.alias(span{i, s.end}, &it)
-	if !isInput {
-		text := span{start, min(i, s.end)}
-		it.query = func() string { return a.standalone("SELECT * FROM ", text, "", sc) }
-	}
+	text := span{start, min(i, s.end)}
+	it.query = func() string { return a.standalone("SELECT * FROM ", text, "", sc) }
 	sc.items = append(sc.items, it)
 	return i
 }
@@ -150,7 +149,11 @@ func (a *analysis) alias(s span, it *item) int {
 
 func (a *analysis) inputResult(input int) (r result) {
 	for i, name := range a.inputs[input].Columns {
-		r.outputs = append(r.outputs, output{name, &InputColumn{input, i}})
+		column := output{name: name}
+		if !slices.Contains(a.inputs[input].Typed, name) {
+			column.origin = &InputColumn{input, i}
+		}
+		r.outputs = append(r.outputs, column)
 	}
 	return r
 }
@@ -178,12 +181,12 @@ func (a *analysis) joinOneWay(sc *scope, side, others []item, names []string) {
 	}
 }
 
-// ownColumn finds a column among the items that does not come from an input. It returns a
+// ownColumn finds a column among the items that has a type of its own. It returns a
 // query and the column's place in its result, or -1.
 func (a *analysis) ownColumn(items []item, name string) (query string, field int) {
 	for _, it := range items {
-		known, _ := it.output(name)
-		if it.query == nil || known.origin != nil {
+		known, found := it.output(name)
+		if known.origin != nil || it.isInput && !found {
 			continue
 		}
 		query = it.query()

@@ -8,7 +8,7 @@ import "slices"
 // output is a column of a query or of a FROM item.
 type output struct {
 	name string
-	// origin is nil unless the column is one of an input's, unchanged.
+	// origin is nil unless the column is one of an input's, unchanged, and has yet to be typed.
 	origin *InputColumn
 }
 
