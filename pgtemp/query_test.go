@@ -88,21 +88,22 @@ func TestQuerySendsHeavyRowsThroughATable(t *testing.T) {
 		ID  int64
 		Doc map[string]any
 	}
-	conn := connect(t)
-	for i, send := range []func(n int, sql string) (pgx.Rows, error){
-		func(n int, sql string) (pgx.Rows, error) {
-			return pgtemp.Query(ctx, conn, slices.Repeat([]*string{&text}, n), sql)
+	for name, send := range map[string]func(on db, n int, sql string) (pgx.Rows, error){
+		"pointers": func(on db, n int, sql string) (pgx.Rows, error) {
+			return pgtemp.Query(ctx, on, slices.Repeat([]*string{&text}, n), sql)
 		},
-		func(n int, sql string) (pgx.Rows, error) {
-			return pgtemp.Query(ctx, conn, slices.Repeat([]nested{{1, map[string]any{"a": []string{text}}}}, n), sql)
+		"maps": func(on db, n int, sql string) (pgx.Rows, error) {
+			return pgtemp.Query(ctx, on, slices.Repeat([]nested{{1, map[string]any{"a": []string{text}}}}, n), sql)
 		},
 	} {
-		for tables, n := range []int{2, 33} {
-			got, err := collect[int](send(n, "SELECT count(*) FROM "+pgtemp.Input))
-			require.NoError(t, err)
-			require.Equal(t, []int{n}, got)
-			require.Len(t, tempTables(t, conn), i+tables)
-		}
+		t.Run(name, func(t *testing.T) {
+			conn := connect(t)
+			for tables, n := range []int{2, 33} {
+				got, err := collect[[]int](send(conn, n, "SELECT ARRAY[count(*), (SELECT count(*) FROM "+ownTempTables+")] FROM "+pgtemp.Input))
+				require.NoError(t, err)
+				require.Equal(t, [][]int{{n, tables}}, got)
+			}
+		})
 	}
 }
 
