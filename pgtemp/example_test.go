@@ -60,7 +60,7 @@ func ExampleUpsert() {
 	items := []item{{1, "fig", "2.00"}, {2, "pear", "3.50"}, {4, "sloe", "1"}}
 	result, err := pgtemp.Upsert(ctx, pool, "items", items, pgtemp.SkipUnchanged())
 	fmt.Printf("%+v %v\n", result, err)
-	// Output: {Inserted:1 Updated:1 Skipped:1} <nil>
+	// Output: {Inserted:1 Updated:1 Deleted:0 Skipped:1} <nil>
 }
 
 func ExampleUpsertSeq() {
@@ -77,7 +77,7 @@ func ExampleUpsertSeq() {
 	}
 	result, err := pgtemp.UpsertSeq(ctx, pool, "items", ids, pgtemp.Columns("id"), pgtemp.FirstWins())
 	fmt.Printf("%+v %v\n", result, err)
-	// Output: {Inserted:2 Updated:0 Skipped:1} <nil>
+	// Output: {Inserted:2 Updated:0 Deleted:0 Skipped:1} <nil>
 }
 
 func ExampleWith() {

@@ -228,7 +228,7 @@ func TestTargetComputesWhatItShould(t *testing.T) {
 	upsert(t, conn, "products", []row{{ID: 2, SKU: "b", Name: "z", Added: 2}}, pgtemp.UpdateOnly("name"))
 	upsert(t, conn, "products", []row{{ID: 9, SKU: "c", Name: "ignored"}}, pgtemp.Columns("sku"))
 	upsert(t, conn, "products", []string{"d"}, bySKU, pgtemp.Columns("sku"))
-	require.Equal(t, "(1,1,a,x,X,new,1) (2,2,b,z,Z,new,1) (3,5,d,,,new,) (9,4,c,,,new,)", contents(t, conn, "products"))
+	require.Equal(t, "(1,1,a,x,X,new,1) (2,2,b,z,Z,new,1) (3,4,d,,,new,) (9,3,c,,,new,)", contents(t, conn, "products"))
 }
 
 func TestUpsertExplainsWhatDoesNotFit(t *testing.T) {

@@ -20,12 +20,19 @@ type Table struct {
 	Name string
 	// RowType is the name with its schema.
 	RowType string
-	// HasXmax is set if the role can read the system columns of written rows. Partitioned
-	// tables and views return none.
-	HasXmax bool
+	// Stored is set for a plain or a partitioned table. A view shows no indexes and no defaults.
+	Stored      bool
+	Partitioned bool
+	HasTriggers bool
+	// CanSelect and CanInsert are the role's rights to every column. CanLock is its right to FOR UPDATE.
+	CanSelect, CanInsert, CanLock bool
+
 	Columns []Column
-	// Indexes are the unique ones: the primary key first, and partial ones last.
+	// Indexes are the unique ones, the primary key first.
 	Indexes []Index
+
+	version    int64
+	searchPath string
 }
 
 // Column describes a column of a Table.
@@ -33,15 +40,23 @@ type Column struct {
 	Name     string
 	TypeOID  uint32
 	Modifier int32
-	// Collation is set only if it can take different strings for equal.
+	// MaxLength is the n of varchar(n) or char(n), and otherwise zero.
+	MaxLength int
+	// Collation is empty if the type takes none.
 	Collation string
 	NotNull   bool
+	// Default is the SQL that fills the column or, if it is Generated, computes it. It is empty if there is none.
+	Default   string
 	Generated bool
-	// Identity is set for both kinds of identity column, and Always for GENERATED ALWAYS.
-	Identity, Always bool
-	// Default is the expression that fills the column, or empty. An identity column has none.
-	Default string
+	// Sequence is the name of an identity column's sequence. Always is set for GENERATED ALWAYS.
+	Sequence string
+	Always   bool
+	// CanDefault is set if the role can evaluate Default itself. An INSERT needs no right to an identity's sequence.
+	CanDefault bool
 }
+
+// Serial reports whether a sequence fills the column.
+func (c *Column) Serial() bool { return c.Sequence != "" || strings.HasPrefix(c.Default, "nextval(") }
 
 // Index describes a unique index.
 type Index struct {
@@ -52,10 +67,12 @@ type Index struct {
 	NullsEqual bool
 	// Predicate is empty unless the index is partial.
 	Predicate string
-	// Columns has the name of each part's column, or "" where the part is an expression.
+	// Parts has each indexed value as SQL: columns in the table's order, then expressions.
+	Parts []string
+	// Columns has the name of each part's column, or "" for an expression.
 	Columns []string
-	// Parts has each part as SQL, and Collations its collation if that can take different strings for equal.
-	Parts, Collations []string
+	// Collations has each part's collation, or "" if its type takes none.
+	Collations []string
 }
 
 // Column returns the column with that name, or nil.
@@ -67,35 +84,54 @@ func (t *Table) Column(name string) *Column {
 	return &t.Columns[i]
 }
 
-const looseCollationSQL = `coalesce((SELECT ` + collationNameSQL + ` FROM pg_collation WHERE oid = %s AND NOT collisdeterministic), '')`
-
-func looseCollation(oid string) string {
-	return strings.Replace(looseCollationSQL, "= %s", "= "+oid, 1)
+// PrimaryKey returns the columns of the primary key, if there is one.
+func (t *Table) PrimaryKey() []string {
+	if len(t.Indexes) == 0 || !t.Indexes[0].Primary {
+		return nil
+	}
+	return t.Indexes[0].Columns
 }
 
-// defaultSQL is the default of the column a, which a domain may supply.
-const defaultSQL = `coalesce((SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum),
-  (SELECT pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE oid = a.atttypid), '')`
+// versionSQL gives a number that changes when a column is added, dropped or altered in any way,
+// since each of those writes a row of pg_attribute.
+func versionSQL(table string) string {
+	return "(SELECT sum(hashtid(ctid) # hashtext(xmin::text)) FROM pg_attribute WHERE attrelid = " + table + " AND attnum > 0)"
+}
 
-const tableSQL = `SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), relkind = 'r' AND has_table_privilege(oid, 'SELECT')
-FROM pg_class WHERE oid = to_regclass($1)`
+func collationSQL(oid string) string {
+	return "coalesce((SELECT " + collationNameSQL + " FROM pg_collation WHERE oid = " + oid + "), '')"
+}
 
-var columnsSQL = `SELECT attname, atttypid, atttypmod, ` + looseCollation("attcollation") + `, attnotnull,
-  attgenerated <> '', attidentity <> '', attidentity = 'a', ` + defaultSQL + `
-FROM pg_attribute a WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
+const searchPathSQL = "current_schemas(false)::text"
+
+var tableSQL = `SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), relkind IN ('r', 'p'), relkind = 'p', relhastriggers,
+  has_table_privilege(oid, 'SELECT'), has_table_privilege(oid, 'INSERT'), has_any_column_privilege(oid, 'UPDATE'),
+  coalesce(` + versionSQL("c.oid") + `, 0), ` + searchPathSQL + `
+FROM pg_class c WHERE oid = to_regclass($1)`
+
+var columnsSQL = `SELECT attname, atttypid, atttypmod,
+  CASE WHEN coalesce(nullif(typbasetype, 0), atttypid) IN ('varchar'::regtype, 'bpchar'::regtype)
+    THEN greatest(atttypmod - 4, typtypmod - 4, 0) ELSE 0 END,
+  ` + collationSQL("attcollation") + `, attnotnull,
+  coalesce('nextval(' || quote_literal(sequence) || ')', pg_get_expr(adbin, adrelid), pg_get_expr(typdefaultbin, 0), ''),
+  attgenerated <> '', coalesce(sequence, ''), attidentity = 'a', coalesce(has_sequence_privilege(sequence, 'USAGE'), true)
+FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum,
+  LATERAL (SELECT CASE WHEN attidentity <> '' THEN
+    pg_get_serial_sequence(coalesce(pg_partition_root(attrelid), attrelid)::regclass::text, attname) END) s (sequence)
+WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
 
 // indexesSQL reads a column that PostgreSQL 14 lacks through JSON.
 var indexesSQL = `SELECT indexrelid, indisprimary, NOT indimmediate, coalesce(to_jsonb(i) ->> 'indnullsnotdistinct', '') = 'true',
-  coalesce(pg_get_expr(indpred, indrelid), ''), p.columns, p.parts, p.collations
+  coalesce(pg_get_expr(indpred, indrelid), ''), p.*
 FROM pg_index i, LATERAL (
-  SELECT array_agg(coalesce(attname::text, '') ORDER BY n) AS columns,
-    array_agg(pg_get_indexdef(indexrelid, n, false) ORDER BY n) AS parts,
-    array_agg(` + looseCollation("indcollation[n - 1]") + ` ORDER BY n) AS collations
+  SELECT array_agg(pg_get_indexdef(indexrelid, n, false) ORDER BY attnum, n),
+    array_agg(coalesce(attname::text, '') ORDER BY attnum, n),
+    array_agg(` + collationSQL("indcollation[n - 1]") + ` ORDER BY attnum, n)
   FROM generate_series(1, indnkeyatts::int) n LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[n - 1]) p
-WHERE indrelid = to_regclass($1) AND indisunique AND indisvalid ORDER BY indisprimary DESC, indpred IS NOT NULL, indimmediate DESC, indexrelid`
+WHERE indrelid = to_regclass($1) AND indisunique AND indisvalid ORDER BY indisprimary DESC, indexrelid`
 
 // Table asks the server about a table, whose name follows its schema if one is given. Cache what
-// you work out from the answer, and guard that with the conditions that the Table offers.
+// you work out from the answer, and assert the conditions that it rests on.
 func (c *Catalog) Table(ctx context.Context, name []string) (*Table, error) {
 	for _, part := range name {
 		if err := pool.CheckIdentifier(part); err != nil {
@@ -103,25 +139,7 @@ func (c *Catalog) Table(ctx context.Context, name []string) (*Table, error) {
 		}
 	}
 	t := &Table{Name: pgx.Identifier(name).Sanitize()}
-	args := pipeline.Text(t.Name)
-	var column Column
-	var index Index
-	err := c.Conn.Send(ctx, pipeline.Batch{Guarded: []pipeline.Statement{
-		{SQL: tableSQL, Args: args, Scan: []any{&t.OID, &t.RowType, &t.HasXmax}},
-		{
-			SQL: columnsSQL, Args: args,
-			Scan: []any{
-				&column.Name, &column.TypeOID, &column.Modifier, &column.Collation, &column.NotNull,
-				&column.Generated, &column.Identity, &column.Always, &column.Default,
-			},
-			Row: func() { t.Columns = append(t.Columns, column) },
-		},
-		{
-			SQL: indexesSQL, Args: args,
-			Scan: []any{&index.OID, &index.Primary, &index.Deferrable, &index.NullsEqual, &index.Predicate, &index.Columns, &index.Parts, &index.Collations},
-			Row:  func() { t.Indexes = append(t.Indexes, index) },
-		},
-	}})
+	err := c.Conn.Send(ctx, pipeline.Batch{Guarded: []pipeline.Statement{t.readTable(), t.readColumns(), t.readIndexes()}})
 	switch {
 	case err != nil:
 		return nil, err
@@ -133,26 +151,56 @@ func (c *Catalog) Table(ctx context.Context, name []string) (*Table, error) {
 	return nil, fmt.Errorf("pgtemp: table %s does not exist", t.Name)
 }
 
-// Regclass returns the table as a constant. A prepared statement that has it is planned again when the table is altered.
-func (t *Table) Regclass() string { return sqltext.Literal(t.Name) + "::regclass" }
+func (t *Table) readTable() pipeline.Statement {
+	return pipeline.Statement{SQL: tableSQL, Args: pipeline.Text(t.Name), Scan: []any{
+		&t.OID, &t.RowType, &t.Stored, &t.Partitioned, &t.HasTriggers, &t.CanSelect, &t.CanInsert, &t.CanLock, &t.version, &t.searchPath,
+	}}
+}
 
-// SameTable returns the condition that the name still means this table, and that the role can read what it could.
-func (t *Table) SameTable() string {
-	same := fmt.Sprintf("%s = '%d'::oid", t.Regclass(), t.OID)
-	if t.HasXmax {
-		same += " AND has_table_privilege(" + t.Regclass() + ", 'SELECT')"
+func (t *Table) readColumns() pipeline.Statement {
+	var c Column
+	return pipeline.Statement{
+		SQL:  columnsSQL,
+		Args: pipeline.Text(t.Name),
+		Scan: []any{&c.Name, &c.TypeOID, &c.Modifier, &c.MaxLength, &c.Collation, &c.NotNull, &c.Default, &c.Generated, &c.Sequence, &c.Always, &c.CanDefault},
+		Row:  func() { t.Columns = append(t.Columns, c) },
 	}
-	return same
 }
 
-// ColumnIs returns a condition on a column's row in pg_attribute.
-func (t *Table) ColumnIs(column, condition string) string {
-	return "(SELECT " + condition + " FROM pg_attribute a WHERE attrelid = " + t.Regclass() + " AND attname = " + sqltext.Literal(column) + ")"
+func (t *Table) readIndexes() pipeline.Statement {
+	var i Index
+	return pipeline.Statement{
+		SQL:  indexesSQL,
+		Args: pipeline.Text(t.Name),
+		Scan: []any{&i.OID, &i.Primary, &i.Deferrable, &i.NullsEqual, &i.Predicate, &i.Parts, &i.Columns, &i.Collations},
+		Row:  func() { t.Indexes = append(t.Indexes, i) },
+	}
 }
 
-// SameDefault returns the condition that a column is filled as it was.
-func (t *Table) SameDefault(c *Column) string {
-	return t.ColumnIs(c.Name, fmt.Sprintf("(attidentity <> '') = %t AND %s = %s", c.Identity, defaultSQL, sqltext.Literal(c.Default)))
+func (t *Table) regclass() string { return sqltext.Literal(t.Name) + "::regclass" }
+
+// SameColumns returns the condition that the name means this table, and that no column has changed.
+func (t *Table) SameColumns() string {
+	return fmt.Sprintf("%s = '%d'::oid AND %s = %d", t.regclass(), t.OID, versionSQL(t.regclass()), t.version)
+}
+
+// SameSearchPath returns the condition that defaults and index expressions mean what they did.
+// The server prints them without the schemas that are in the search path.
+func (t *Table) SameSearchPath() string { return searchPathSQL + " = " + sqltext.Literal(t.searchPath) }
+
+// StillCan returns the condition that the role has a right, such as SELECT, to every column.
+func (t *Table) StillCan(right string) string {
+	return "has_table_privilege(" + t.regclass() + ", '" + right + "')"
+}
+
+// StillCanLock returns the condition that CanLock holds.
+func (t *Table) StillCanLock() string {
+	return "has_any_column_privilege(" + t.regclass() + ", 'UPDATE')"
+}
+
+// StillCanDefault returns the condition that CanDefault holds for an identity column.
+func (c *Column) StillCanDefault() string {
+	return "has_sequence_privilege(" + sqltext.Literal(c.Sequence) + "::regclass, 'USAGE')"
 }
 
 // Exists returns a condition that is NULL once the index is gone. A key cannot change and keep its index.

@@ -1,0 +1,192 @@
+package bulk
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+)
+
+const (
+	allFound  pipeline.Assertion = "pgtemp: a stored row was not found"
+	allFinite pipeline.Assertion = "pgtemp: Returning cannot put infinity in a time.Time"
+)
+
+var errNotFound = errors.New("Returning cannot tell which stored row belongs to each input row; a trigger has skipped " +
+	"one or changed its key, it conflicts on another index, or another transaction has just written it")
+
+// returned is a column of Returning.
+type returned struct {
+	name   string
+	place  int // in the caller's rows, or -1
+	goType reflect.Type
+	// alwaysScans is set if goType can hold every value that the statement lets through.
+	alwaysScans bool
+}
+
+func (p *plan) chooseReturned(c *catalog.Catalog, f fields, rows Rows) error {
+	if len(p.spec.Returning) > 0 && !p.spec.Verb.inserts() && p.key.OID == 0 {
+		return fmt.Errorf("Returning needs one stored row for each input row, but the key (%s) has no plain unique index", p.key)
+	}
+	isoDates := strings.HasPrefix(c.Conn.Pgx().PgConn().ParameterStatus("DateStyle"), "ISO")
+	for _, name := range p.spec.Returning {
+		r := returned{name: name, place: f.place(name), goType: reflect.TypeFor[any]()}
+		if r.place < 0 && rows.Store == nil {
+			return fmt.Errorf("Returning has no field for %q; the rows have only %s", name, f)
+		}
+		if r.place >= 0 && f.all[r.place].GoType != nil {
+			r.goType = f.all[r.place].GoType
+		}
+		t := p.types[name]
+		r.alwaysScans = alwaysScans(r.goType, t.Base.OID, p.table.Column(name).NotNull) && (isoDates || !isTime(t))
+		p.returned = append(p.returned, r)
+	}
+	return nil
+}
+
+// alwaysScans knows the common pairs of types for which a scan cannot fail.
+func alwaysScans(t reflect.Type, oid uint32, notNull bool) bool {
+	isAny := t == reflect.TypeFor[any]()
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	} else if !notNull && !isAny {
+		return false
+	}
+	is := func(kinds ...reflect.Kind) bool { return isAny || slices.Contains(kinds, t.Kind()) && !hasMethods(t) }
+	switch oid {
+	case pgtype.Int8OID:
+		return is(reflect.Int64) || is(reflect.Int) && t.Size() >= 8
+	case pgtype.Int2OID, pgtype.Int4OID:
+		return is(reflect.Int64, reflect.Int, reflect.Int32)
+	case pgtype.BoolOID:
+		return is(reflect.Bool)
+	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID:
+		return is(reflect.String)
+	case pgtype.UUIDOID:
+		return is(reflect.String) || t.Kind() == reflect.Array && t.ConvertibleTo(reflect.TypeFor[[16]byte]())
+	case pgtype.TimestamptzOID, pgtype.TimestampOID, pgtype.DateOID:
+		return isAny || t == reflect.TypeFor[time.Time]()
+	}
+	return false
+}
+
+// scanMayFail reports whether the write must not commit before its results have been read.
+func (p *plan) scanMayFail() bool {
+	return slices.ContainsFunc(p.returned, func(r returned) bool { return !r.alwaysScans })
+}
+
+// skipsStoredRows reports whether Returning may have to look for a row that ON CONFLICT did not return.
+func (p *plan) skipsStoredRows() bool {
+	return len(p.returned) > 0 && p.usesOnConflict() && (!p.assigns() || p.spec.SkipUnchanged || p.spec.Where != nil)
+}
+
+func (s *statement) returnedValues() []string {
+	values := make([]string, len(s.returned))
+	for i, r := range s.returned {
+		values[i] = fmt.Sprintf("t.%s AS r%d", sqltext.Quote(r.name), i)
+	}
+	return values
+}
+
+// withReturned returns a query that repeats the summary beside each input row's ordinal and stored values.
+func (s *statement) withReturned(summary string) string {
+	names := sqltext.List(s.returned, func(i int, _ returned) string { return fmt.Sprint("r", i) })
+	found := "SELECT " + ordinalColumn + ", " + names + " FROM pgtemp_written"
+	if s.key != nil {
+		unwritten := "SELECT excluded.* FROM pgtemp_chosen excluded FULL JOIN pgtemp_written written USING (" + ordinalColumn + ") " +
+			"WHERE " + lacksPartner("written."+ordinalColumn)
+		found += " UNION ALL SELECT excluded." + ordinalColumn + ", " + strings.Join(s.returnedValues(), ", ") +
+			" FROM (" + unwritten + ") excluded JOIN " + s.table.Name + " t ON " + s.matches() +
+			" WHERE (SELECT count(*) FROM pgtemp_written) < (SELECT count(*) FROM pgtemp_chosen)"
+	}
+	if s.spec.Repeats != RefuseRepeats { // a row that lost gets the values of the one that won
+		found = "SELECT ranked." + ordinalColumn + ", " + names + " FROM pgtemp_ranked ranked FULL JOIN (" + found + ") found " +
+			"ON found." + ordinalColumn + " = ranked.pgtemp_winner WHERE NOT " + lacksPartner("found."+ordinalColumn)
+	}
+	s.add("pgtemp_returned", found)
+
+	var conditions []string
+	if s.spec.Verb.inserts() {
+		expected := "pgtemp_chosen"
+		if s.spec.Repeats != RefuseRepeats {
+			expected = "pgtemp_input"
+		}
+		conditions = append(conditions, allFound.SQL("(SELECT count(*) FROM pgtemp_returned) = (SELECT count(*) FROM "+expected+")")+" = 0")
+	}
+	for i, r := range s.returned {
+		if r.alwaysScans && isTime(s.types[r.name]) && r.goType.Kind() != reflect.Interface {
+			conditions = append(conditions, allFinite.SQL(fmt.Sprintf("isfinite(r%d) IS NOT FALSE", i))+" = 0")
+		}
+	}
+	s.steps = append(s.steps, "pgtemp_summary AS MATERIALIZED ("+summary+")")
+	return "SELECT * FROM pgtemp_summary LEFT JOIN pgtemp_returned ON true WHERE " + and(conditions...)
+}
+
+// receiver holds the values of Returning until the write has succeeded.
+type receiver struct {
+	plan  *plan
+	types *pgtype.Map
+
+	ordinal pgtype.Int8 // NULL if the result has only the summary
+	texts   []pgtype.UndecodedBytes
+	scans   []pgtype.ScanPlan
+
+	found  []bool          // for each input row
+	values []reflect.Value // for each column, a slice with a value for each input row
+	err    error
+}
+
+func newReceiver(p *plan, types *pgtype.Map, rows int) *receiver {
+	r := &receiver{plan: p, types: types, texts: make([]pgtype.UndecodedBytes, len(p.returned)), found: make([]bool, rows)}
+	for _, column := range p.returned {
+		r.values = append(r.values, reflect.MakeSlice(reflect.SliceOf(column.goType), rows, rows))
+		r.scans = append(r.scans, types.PlanScan(p.types[column.name].Base.OID, pgtype.TextFormatCode, reflect.New(column.goType).Interface()))
+	}
+	return r
+}
+
+func (r *receiver) destinations() []any {
+	all := []any{&r.ordinal}
+	for i := range r.texts {
+		all = append(all, &r.texts[i])
+	}
+	return all
+}
+
+// receive decodes the row that has just been read.
+func (r *receiver) receive() {
+	if !r.ordinal.Valid || r.err != nil {
+		return
+	}
+	row := int(r.ordinal.Int64 - 1)
+	r.found[row] = true
+	for i, text := range r.texts {
+		if err := r.scans[i].Scan(text, r.values[i].Index(row).Addr().Interface()); err != nil {
+			r.err = fmt.Errorf("Returning cannot read column %q of row %d: %w", r.plan.returned[i].name, row+1, err)
+			return
+		}
+	}
+}
+
+// deliver writes the values into the caller's rows. One that matched no stored row stays as it is.
+func (r *receiver) deliver(rows Rows, fields []reflect.Value) {
+	for row, found := range r.found {
+		for i, column := range r.plan.returned {
+			switch {
+			case !found:
+			case rows.Store != nil:
+				rows.Store(row, column.name, r.values[i].Index(row))
+			default:
+				fields[row*len(r.values)+i].Set(r.values[i].Index(row))
+			}
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package bulk
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+)
+
+// assignments returns the new values of a stored row. isOmitted gives the condition that the input row lacks one.
+func (s *statement) assignments(isOmitted func(*column) string) (all []assignment) {
+	for _, c := range s.columns {
+		if !c.updated {
+			continue
+		}
+		name := sqltext.Quote(c.Name)
+		value := "excluded." + name
+		switch s.presenceOf(c) {
+		case someOmitted:
+			value = "t." + name
+		case someOmitted | someGiven:
+			value = "CASE WHEN " + isOmitted(c) + " THEN t." + name + " ELSE " + value + " END"
+		}
+		all = append(all, assignment{c.Name, value})
+	}
+	return append(all, s.clauses.set...)
+}
+
+// setAndCondition returns the SET list of an update, and the condition under which it applies.
+func (s *statement) setAndCondition(isOmitted func(*column) string) (set, condition string) {
+	all := s.assignments(isOmitted)
+	conditions := slices.Clone(s.clauses.where)
+	if s.spec.SkipUnchanged || len(all) == 0 {
+		conditions = append(conditions, s.changed(all))
+	}
+	condition = and(conditions...)
+	if s.mark != nil { // a marked row counts as deleted, so nothing in it is worth keeping
+		all = append(all, assignment{s.mark.Name, s.markValue(false)})
+		condition = "(" + condition + " OR " + s.isMarked() + ")"
+	}
+	set = sqltext.List(all, func(_ int, a assignment) string { return sqltext.Quote(a.column) + " = " + a.value })
+	return set, condition
+}
+
+// changed compares stored bytes, which works for types without equality, and tells 1.0 from 1.00.
+func (s *statement) changed(all []assignment) string {
+	var before, after []string
+	for _, a := range all {
+		if !slices.Contains(s.spec.NotCompared, a.column) {
+			before = append(before, "t."+sqltext.Quote(a.column))
+			after = append(after, "("+a.value+")::"+s.types[a.column].Name)
+		}
+	}
+	return "NOT record_image_eq(ROW(" + strings.Join(before, ", ") + "), ROW(" + strings.Join(after, ", ") + "))"
+}
+
+func (s *statement) markValue(marked bool) string {
+	switch {
+	case s.marksWithBool() && marked:
+		return "true"
+	case s.marksWithBool():
+		return "false"
+	case marked:
+		return "now()"
+	}
+	return "NULL"
+}
+
+func (s *statement) isMarked() string {
+	if s.marksWithBool() {
+		return "t." + sqltext.Quote(s.mark.Name) + " IS TRUE"
+	}
+	return "t." + sqltext.Quote(s.mark.Name) + " IS NOT NULL"
+}
+
+// isUnmarked returns the condition that a stored row has not been deleted already, or "" if none needs it.
+func (s *statement) isUnmarked() string {
+	if s.mark == nil {
+		return ""
+	}
+	return "NOT (" + s.isMarked() + ")"
+}
+
+func (s *statement) addUpdate() {
+	set, condition := s.setAndCondition(func(c *column) string { return "excluded." + s.omittedFlag(c) })
+	condition = s.lockFirst(and(s.matches(), condition), "NO KEY UPDATE")
+	s.addWrite("UPDATE "+s.table.Name+" t SET "+set+" FROM pgtemp_chosen excluded WHERE "+condition, "excluded."+ordinalColumn, "false")
+}
+
+func (s *statement) addDelete() {
+	condition := s.lockFirst(and(s.matches(), and(s.clauses.where...), s.isUnmarked()), s.removalLock())
+	s.addWrite(s.removalUsing("pgtemp_chosen excluded")+" WHERE "+condition, "excluded."+ordinalColumn, "false")
+}
+
+// removalUsing returns the start of a statement that deletes or marks the stored rows that join to a step.
+func (s *statement) removalUsing(step string) string {
+	if s.mark == nil {
+		return "DELETE FROM " + s.table.Name + " t USING " + step
+	}
+	return "UPDATE " + s.table.Name + " t SET " + sqltext.Quote(s.mark.Name) + " = " + s.markValue(true) + " FROM " + step
+}
+
+func (s *statement) removalLock() string {
+	if s.mark == nil {
+		return "UPDATE"
+	}
+	return "NO KEY UPDATE"
+}
+
+// lockFirst adds a step that locks the stored rows which meet the condition, and returns the condition for
+// writing them afterwards. UPDATE and DELETE take no ORDER BY, and two that go in different orders deadlock.
+func (s *statement) lockFirst(condition, strength string) string {
+	if !s.locksRows() {
+		return condition
+	}
+	order := strings.Join(s.keyOf(storedRow), ", ")
+	if s.key.OID == 0 && s.table.CanSelect && s.table.PrimaryKey() != nil {
+		order += ", " + sqltext.QuoteAll("t.", s.table.PrimaryKey())
+	}
+	s.add("pgtemp_locked", "SELECT FROM "+s.table.Name+" t, pgtemp_chosen excluded WHERE "+condition+" ORDER BY "+order+" FOR "+strength+" OF t")
+	return and(after("pgtemp_locked"), condition)
+}
