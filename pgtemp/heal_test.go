@@ -257,8 +257,11 @@ func TestBackendWithoutATempSchema(t *testing.T) {
 	for _, sql := range []string{"TRUNCATE %s", "COPY %s TO STDOUT", "ANALYZE %s", "DROP TABLE %s", ""} {
 		t.Run(cmp.Or(sql, "no statement"), func(t *testing.T) {
 			// The schema comes into use with the first temp table, so a rollback that the wrapper cannot see takes both.
-			raw := plain(t, pgtest.URL(t))
-			conn := pgtemp.Wrap(raw)
+			var raw *pgx.Conn
+			conn := connect(t, pgtemp.AfterConnect(func(_ context.Context, conn *pgx.Conn) error {
+				raw = conn
+				return nil
+			}))
 			exec(t, conn, "BEGIN")
 			table := load(t, conn, 1)
 			load(t, conn, upTo(large)...).Release()
@@ -287,7 +290,10 @@ func TestMarkerEndsWhenTheTableIsBack(t *testing.T) {
 	require.Equal(t, table.Name(), next.Name())
 	holds(t, conn, next, 2)
 	next.Release()
-	require.Equal(t, 1, wire.Trips(func() { load(t, conn, 3) }))
+	require.Equal(t, 1, wire.Trips(func() {
+		load(t, conn, 3)
+		exec(t, conn, "SHOW work_mem")
+	})-1, "besides the SHOW")
 }
 
 func TestRefillRebuildsALeaseWithoutReplayingAStatement(t *testing.T) {

@@ -31,6 +31,7 @@ func TestWarmLeasesLeaveTheCatalogAndTheDiskFlat(t *testing.T) {
 	for i := range pgtest.ShortOrSoak(6000, 100_000) {
 		table, err := pgtemp.Load(ctx, conn, rows)
 		require.NoError(t, err)
+		exec(t, conn, "SELECT FROM "+table.SQL())
 		table.Release()
 		if i%997 == 0 {
 			require.Less(t, tempBytes(t, conn), 1<<20)
@@ -64,8 +65,14 @@ func TestToastedValuesStayBounded(t *testing.T) {
 	conn := connect(t)
 	noise := value[string](t, conn, "SELECT string_agg(md5(n::text), '') FROM generate_series(1, 8000) n")
 	for range 150 {
-		loadRows(t, conn, []string{noise}).Release()
-		require.Less(t, tempBytes(t, conn), 12<<20)
+		table := loadRows(t, conn, []string{noise})
+		require.Less(t, value[int](t, conn, "SELECT pg_total_relation_size($1::text::regclass)", table.Name()), 12<<20)
+		table.Release()
+
+		table, err := pgtemp.LoadQuery(ctx, conn, "SELECT $1::text AS result", []any{noise})
+		require.NoError(t, err)
+		table.Release()
+		require.Less(t, value[int](t, conn, "SELECT pg_total_relation_size($1::text::regclass)", table.Name()), 12<<20)
 	}
 }
 
@@ -111,10 +118,16 @@ func TestResetsInOneTransactionShareAFile(t *testing.T) {
 			return value[string](t, tx, show+table.SQL())
 		},
 		"LoadQuery": func(t *testing.T, tx pgx.Tx) string {
-			table, err := pgtemp.LoadQuery(ctx, tx, "SELECT 1 AS id", nil)
+			table, err := pgtemp.LoadQuery(ctx, tx, "SELECT generate_series(1, $1::int) AS id", []any{large})
 			require.NoError(t, err)
 			defer table.Release()
 			return value[string](t, tx, show+table.SQL())
+		},
+		"With": func(t *testing.T, tx pgx.Tx) (file string) {
+			require.NoError(t, pgtemp.With(ctx, tx, rows, func(tx pgx.Tx, table *pgtemp.Table) error {
+				return tx.QueryRow(ctx, show+table.SQL()).Scan(&file)
+			}))
+			return file
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

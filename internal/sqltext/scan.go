@@ -24,7 +24,7 @@ type Statement struct {
 type Ref struct {
 	Start, End int
 	Table      string
-	Lease      uint64 // zero unless the identifier is a stamp
+	Lease      uint64 // zero unless the identifier is a lease name
 	Glued      bool   // the table's name has the schema inside its quotes, as in "pg_temp.t_1"
 }
 
@@ -38,12 +38,7 @@ type Setting struct {
 // Plain reports, much faster than Scan, that sql is one query or data change with
 // nothing in it for Scan to find. It may say false of such a statement.
 func Plain(sql string) bool {
-	l := lexer{src: sql}
-	first := l.next()
-	if !first.is("select") && !first.is("insert") && !first.is("update") && !first.is("delete") && !first.is("with") {
-		return false
-	}
-	if i := strings.IndexByte(sql, ';'); i >= 0 && strings.TrimLeft(sql[i+1:], " \t\r\n") != "" {
+	if !OneQuery(sql) {
 		return false
 	}
 	// Both things to find, t_N and set_config, have an underscore after a t.

@@ -1,0 +1,96 @@
+package relation
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
+)
+
+// Params is rows that were a statement's own parameters, as arrays. Unlike a Layout, it has no
+// rules of its own for Go values: pgx encodes each one as it would have, and the server reads
+// those bytes with the same function.
+type Params struct {
+	// Args is the arrays, as arguments for pgx.
+	Args []any
+
+	rows       int
+	firstParam int
+	arrays     []string // each array's parameter, with its cast
+	columns    []string // each column's expression over the unnested arrays
+}
+
+// ReadParams encodes values, which come row after row, as arrays numbered from firstParam.
+// Set literals for an exec mode in which pgx knows no types and sends only text.
+func ReadParams(typeMap *pgtype.Map, types []catalog.ParamType, values []any, firstParam int, literals bool) (*Params, error) {
+	p := &Params{rows: len(values) / len(types), firstParam: firstParam}
+	for i, t := range types {
+		column := newParamColumn(typeMap, t, p.rows, literals)
+		for at := i; at < len(values); at += len(types) {
+			if err := column.add(values[at]); err != nil {
+				return nil, fmt.Errorf("row %d of the list: %w", 1+at/len(types), err)
+			}
+		}
+		p.addColumn(t, column)
+	}
+	return p, nil
+}
+
+func (p *Params) addColumn(t catalog.ParamType, column *paramColumn) {
+	binaryArray, textArray := column.arrays()
+	arrayType := t.Name + "[]"
+	if !t.Builtin() {
+		// A new type of the same name must not meet the statement that pgx prepared for the old one.
+		arrayType += fmt.Sprintf(" /* %d */", t.OID)
+	}
+	var sources []string
+	if binaryArray != nil {
+		sources = append(sources, p.addArray(arrayType, rowenc.NewParam(binaryArray)))
+	}
+	if textArray != nil {
+		literal := rowenc.Literal(textArray)
+		if t.ArrayOID != 0 {
+			sources = append(sources, p.addArray(arrayType, literal))
+		} else {
+			// The name has no modifier, so the cast cuts nothing.
+			sources = append(sources, p.addArray("pg_catalog.text[]", literal)+"::"+t.Name)
+		}
+	}
+	if len(sources) > 1 {
+		p.columns = append(p.columns, "COALESCE("+strings.Join(sources, ", ")+")")
+	} else {
+		p.columns = append(p.columns, "("+sources[0]+")")
+	}
+}
+
+// addArray returns the name that the array's elements have in From.
+func (p *Params) addArray(arrayType string, arg any) string {
+	n := len(p.Args)
+	p.Args = append(p.Args, arg)
+	p.arrays = append(p.arrays, "$"+strconv.Itoa(p.firstParam+n)+"::"+arrayType)
+	return "pgtemp_list.c" + strconv.Itoa(n)
+}
+
+// Columns returns an expression for each column, to select from From.
+func (p *Params) Columns() []string { return p.columns }
+
+// From returns a FROM item that gives the rows in their order. The planner takes them for
+// 10 rows or, if estimate is set, for roughly as many as they are.
+func (p *Params) From(estimate bool) string {
+	items := make([]string, len(p.arrays))
+	for i, array := range p.arrays {
+		// The subquery hides the array's length from a custom plan, so that every plan is the same.
+		items[i] = "pg_catalog.unnest((SELECT " + array + ")) AS c" + strconv.Itoa(i)
+	}
+	if rows := estimateFor(p.rows); estimate && rows > 0 {
+		items = append(items, fmt.Sprintf("pg_catalog.generate_series(1, %d) AS estimate", rows))
+	}
+	return "(SELECT " + strings.Join(items, ", ") + ") AS pgtemp_list"
+}
+
+// Array returns the array that holds every value, if one does.
+func (p *Params) Array() (sql string, ok bool) { return p.arrays[0], len(p.arrays) == 1 }
