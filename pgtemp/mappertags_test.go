@@ -44,6 +44,7 @@ func requireUpsertRefused[T any](t *testing.T) {
 			require.ErrorContains(t, err, "Balance")
 			require.ErrorContains(t, err, `db:"`)
 			require.ErrorContains(t, err, "Columns")
+			require.ErrorContains(t, err, "pgtempgorm or pgtempbun")
 			require.Equal(t, "(0,old,100)", contents(t, conn, "accounts"))
 		})
 	}
@@ -64,6 +65,13 @@ func TestUpsertRefusesAFieldWithOnlyAnotherMappersTag(t *testing.T) {
 	t.Run("gorm, another column", requireUpsertRefused[struct {
 		base
 		Balance int64 `gorm:"column:credit"`
+	}])
+	type credit struct {
+		Balance int64 `json:"balance"`
+	}
+	t.Run("gorm, on the embedded struct", requireUpsertRefused[struct {
+		base
+		credit `gorm:"embedded;embeddedPrefix:credit_"`
 	}])
 	t.Run("bun", requireUpsertRefused[struct {
 		base

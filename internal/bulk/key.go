@@ -54,8 +54,9 @@ func (p *plan) findKey(columns []string) (*key, error) {
 	switch {
 	case !p.spec.Verb.inserts() || !p.table.Stored: // of a view's key, the server has the last word
 		k.Index = p.plainParts(columns)
-		if len(plain) > 0 && !plain[0].Deferrable {
+		if len(plain) > 0 {
 			k.OID = plain[0].OID
+			k.Deferrable = plain[0].Deferrable
 		}
 	case len(plain) > 0:
 		k.Index = plain[0]

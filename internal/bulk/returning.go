@@ -121,6 +121,9 @@ func (s *statement) withReturned(summary string) string {
 		}
 		conditions = append(conditions, allFound.SQL("(SELECT count(*) FROM pgtemp_returned) = (SELECT count(*) FROM "+expected+")")+" = 0")
 	}
+	if s.key != nil && s.key.Deferrable { // until the commit, several stored rows can have one key
+		conditions = append(conditions, allFound.SQL("(SELECT count(*) = count(DISTINCT "+ordinalColumn+") FROM pgtemp_returned)")+" = 0")
+	}
 	for i, r := range s.returned {
 		if r.alwaysScans && isTime(s.types[r.name]) && r.goType.Kind() != reflect.Interface {
 			conditions = append(conditions, allFinite.SQL(fmt.Sprintf("isfinite(r%d) IS NOT FALSE", i))+" = 0")

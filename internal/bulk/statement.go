@@ -181,10 +181,6 @@ func (s *statement) addChosen() {
 		// The planner would expect a bare equality to leave almost no rows.
 		chosen = "SELECT * FROM pgtemp_ranked WHERE CASE WHEN pgtemp_winner = " + ordinalColumn + " THEN true END"
 	}
-	if s.spec.Repeats == RefuseRepeats && !s.refusesRepeats() {
-		s.add("pgtemp_chosen", chosen)
-		return
-	}
 	s.steps = append(s.steps, "pgtemp_chosen AS NOT MATERIALIZED ("+chosen+")")
 }
 
@@ -205,7 +201,7 @@ func (s *summary) destinations() []any {
 
 func (s *statement) summarySQL() string {
 	used := "count(*)"
-	if !s.spec.Verb.inserts() && s.key.OID == 0 {
+	if s.key != nil && !s.usesOnConflict() && (s.key.OID == 0 || s.key.Deferrable) {
 		used = "count(DISTINCT " + ordinalColumn + ")"
 	}
 	removed := "0"

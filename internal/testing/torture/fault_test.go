@@ -36,6 +36,7 @@ func rows(n, width int) []row {
 // writes to the table target, it writes the given number of rows.
 type operation struct {
 	writes  int
+	stored  int // rows that are there beforehand
 	prepare func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error
 }
 
@@ -59,7 +60,7 @@ type leaser interface {
 }
 
 func loading(warm, n int, inTx bool) operation {
-	return operation{0, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+	return operation{prepare: func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
 		for round := 0; warm > 0 && round < 2; round++ { // the second prepares the query to carry a load
 			require.NoError(t, cycle(ctx, conn, warm))
 		}
@@ -70,14 +71,22 @@ func loading(warm, n int, inTx bool) operation {
 	}}
 }
 
-func upserting(input []row) operation {
-	return operation{len(input), func(_ *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+type verb func(context.Context, pgtemp.DB, string, []row, ...pgtemp.WriteOption) (pgtemp.WriteResult, error)
+
+// writing calls a verb on a target that has the given number of rows already, each with the note "old".
+func writing(write verb, stored int, input []row, opts ...pgtemp.WriteOption) operation {
+	return operation{writes: max(len(input), stored), stored: stored, prepare: func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+		must[int](t, conn, "INSERT INTO target SELECT generate_series(1, $1::int), 'old'", stored)
 		return func(ctx context.Context) error {
-			_, err := pgtemp.Upsert(ctx, conn, "target", input)
+			_, err := write(ctx, conn, "target", input, opts...)
 			return err
 		}
 	}}
 }
+
+// writtenSQL empties the target, and gives a row for each that was inserted, updated or deleted since it had $1 old ones.
+const writtenSQL = `WITH found AS (DELETE FROM target RETURNING *)
+SELECT value FROM found FULL JOIN generate_series(1, $1::int8) old (value) USING (value) WHERE note IS DISTINCT FROM 'old'`
 
 var operations = map[string]operation{
 	"cold load":                   loading(0, 3, false),
@@ -86,20 +95,24 @@ var operations = map[string]operation{
 	"cold load in a transaction":  loading(0, 3, true),
 	"reset and COPY":              loading(5000, 9000, false),
 	"reset and COPY, transaction": loading(5000, 9000, true),
-	"small upsert":                upserting(rows(3, 0)),
-	"large upsert":                upserting(rows(5, 900_000)),
-	"drop": {0, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+	"small upsert":                writing(pgtemp.Upsert[row], 0, rows(3, 0)),
+	"insert":                      writing(pgtemp.Insert[row], 0, rows(3, 0), pgtemp.Returning("value")),
+	"update":                      writing(pgtemp.Update[row], 3, rows(3, 0)),
+	"delete":                      writing(pgtemp.Delete[row], 3, rows(3, 0)),
+	"sync":                        writing(pgtemp.Sync[row], 4, rows(3, 0), pgtemp.Within("t.value > $1", 0)),
+	"large upsert":                writing(pgtemp.Upsert[row], 0, rows(5, 900_000)),
+	"drop": {prepare: func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
 		require.NoError(t, errors.Join(cycle(ctx, conn, 3), cycle(ctx, conn, 30)))
 		return func(ctx context.Context) error { return pgtemp.Purge(ctx, conn) }
 	}},
-	"commit": {3, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+	"commit": {writes: 3, prepare: func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
 		tx, err := conn.Begin(ctx)
 		require.NoError(t, err)
 		require.NoError(t, cycle(ctx, tx, 3))
 		must[int](t, tx, "INSERT INTO target SELECT generate_series(1, 3)")
 		return tx.Commit
 	}},
-	"with": {3, func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
+	"with": {writes: 3, prepare: func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
 		with := func(ctx context.Context) error {
 			return pgtemp.With(ctx, conn, rows(3, 0), func(tx pgx.Tx, table *pgtemp.Table) error {
 				_, err := tx.Exec(ctx, "INSERT INTO target TABLE "+table.SQL())
@@ -112,7 +125,7 @@ var operations = map[string]operation{
 		}
 		return with
 	}},
-	"restart": {0, func(_ *testing.T, conn *pgtemp.Conn) func(context.Context) error { return conn.Restart }},
+	"restart": {prepare: func(_ *testing.T, conn *pgtemp.Conn) func(context.Context) error { return conn.Restart }},
 }
 
 func TestFaultAtEveryMessage(t *testing.T) {
@@ -184,7 +197,7 @@ func strike(t *testing.T, url string, witness *pgx.Conn, op operation, cut bool,
 		time.Sleep(2 * time.Millisecond)
 	}
 
-	written := len(must[int64](t, witness, "DELETE FROM target RETURNING value"))
+	written := len(must[int64](t, witness, writtenSQL, op.stored))
 	require.True(t, written == op.writes || written == 0 && err != nil, "%s: %d rows written; %v", at, written, err)
 	require.True(t, cut || err == nil || written == 0, "%s: written despite %v", at, err)
 
