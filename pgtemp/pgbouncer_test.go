@@ -142,3 +142,31 @@ func TestPgBouncerInSessionMode(t *testing.T) {
 		return nil
 	}))
 }
+
+func TestCommitOfWithEmptiesEveryTableBehindPgBouncer(t *testing.T) {
+	t.Parallel()
+	url := pooler(t, 1, "exec")
+	onlooker := plain(t, url)
+	for name, callback := range map[string]func(t *testing.T, conn *pgtemp.Conn, tx pgx.Tx){
+		"a lease on the connection": func(t *testing.T, conn *pgtemp.Conn, _ pgx.Tx) {
+			t.Cleanup(load(t, conn, 2).Release)
+		},
+		"a released lease on the connection": func(t *testing.T, conn *pgtemp.Conn, _ pgx.Tx) {
+			load(t, conn, upTo(large)...).Release()
+		},
+		"a commit inside an inner With": func(t *testing.T, _ *pgtemp.Conn, outer pgx.Tx) {
+			err := pgtemp.With(ctx, outer, keys(2), func(pgx.Tx, *pgtemp.Table) error { return outer.Commit(ctx) })
+			require.ErrorIs(t, err, pgtemp.ErrLost)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			conn := connectTo(t, url)
+			require.NoError(t, pgtemp.With(ctx, conn, keys(1), func(tx pgx.Tx, _ *pgtemp.Table) error {
+				callback(t, conn, tx)
+				return nil
+			}))
+			require.Zero(t, tempRows(t, onlooker))
+			require.NoError(t, pgtemp.Purge(ctx, conn))
+		})
+	}
+}

@@ -186,6 +186,9 @@ func (sc *Scope) leave(ctx context.Context, outcome error) error {
 	if mayCommit && (!sc.ownsTx || s.backend.shared()) {
 		s.cleaner.dropBeforeCommit(ctx, sc.latest)
 	}
+	if mayCommit && sc.ownsTx && s.backend.shared() && sc.txHasOtherLeases() {
+		outcome = s.cleaner.leaveBackend(ctx)
+	}
 	if s.tx.visibility == begunElsewhere && len(liveLeases(s.tx.levels.Pending())) == 0 {
 		// Its end will go unnoticed, so do not let records pile up.
 		s.tx.levels.End()
@@ -198,6 +201,16 @@ func (sc *Scope) leave(ctx context.Context, outcome error) error {
 		s.cleaner.leaveClean(ctx)
 	}
 	return outcome
+}
+
+// txHasOtherLeases reports whether any lease was taken in the open transaction outside the scope.
+func (sc *Scope) txHasOtherLeases() bool {
+	for _, r := range sc.session.tx.levels.Pending() {
+		if r.Lease != nil && r.Lease.request.Scope != sc {
+			return true
+		}
+	}
+	return false
 }
 
 // endTx commits, or rolls back after a failure. It returns outcome, or why it did not commit.
