@@ -91,12 +91,14 @@ var (
 // TypeNamed resolves a type as the user spells it.
 func (c *Catalog) TypeNamed(ctx context.Context, spelling string) (*Type, error) {
 	name := spelling
-	if element, isArray := strings.CutSuffix(name, "[]"); isArray {
+	element, isArray := strings.CutSuffix(name, "[]")
+	if isArray {
 		name = "_" + element
 	}
 	// In SQL, bit and char mean bit(1) and character(1).
 	impliesLength := strings.HasPrefix(spelling, "bit") || strings.HasPrefix(spelling, "char")
-	if known, ok := builtins.TypeForName(name); ok && !impliesLength {
+	known, ok := builtins.TypeForName(name)
+	if ok && !impliesLength {
 		return builtinType(known), nil
 	}
 	return typesBySpelling.Get(c, spelling, func() (*Type, error) { return c.lookUpSpelling(ctx, spelling) })
@@ -166,7 +168,8 @@ const typeSQL = `SELECT t.typtype::text, t.typbasetype, t.typtypmod, coalesce(e.
 FROM pg_type t LEFT JOIN pg_type e ON e.oid = t.typelem AND e.typarray = t.oid WHERE t.oid = $1`
 
 func (c *Catalog) resolve(ctx context.Context, key typeKey) (*Type, error) {
-	if known, ok := builtins.TypeForOID(key.oid); ok && key.modifier == NoModifier {
+	known, ok := builtins.TypeForOID(key.oid)
+	if ok && key.modifier == NoModifier {
 		return builtinType(known), nil
 	}
 	var (

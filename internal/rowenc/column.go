@@ -65,14 +65,17 @@ func spelledOut(types *pgtype.Map, t reflect.Type, oid uint32) bool {
 	if plan != nil && t.Kind() != reflect.Interface {
 		return false
 	}
-	if inner, ok := nullWrapped(t); ok {
+	inner, ok := nullWrapped(t)
+	if ok {
 		return spelledOut(types, inner, oid)
 	}
 	if isValuer(t) || t.Kind() == reflect.Interface {
 		return !isText(oid) && oid != pgtype.UUIDOID && oid != pgtype.JSONBOID
 	}
-	if array, ok := pgType.Codec.(*pgtype.ArrayCodec); ok && t.Kind() == reflect.Slice {
-		if elem := t.Elem(); elem.Kind() != reflect.Slice || elem.Elem().Kind() == reflect.Uint8 {
+	array, ok := pgType.Codec.(*pgtype.ArrayCodec)
+	if ok && t.Kind() == reflect.Slice {
+		elem := t.Elem()
+		if elem.Kind() != reflect.Slice || elem.Elem().Kind() == reflect.Uint8 {
 			oid = array.ElementType.OID // the last dimension
 		}
 		return spelledOut(types, t.Elem(), oid)

@@ -29,7 +29,8 @@ var basicTypes = map[reflect.Kind]string{
 // Infer returns the column type for a Go type, or "" if there is no evident one.
 func Infer(t reflect.Type) string {
 	t = indirect(t)
-	if name := knownType(t); name != "" {
+	name := knownType(t)
+	if name != "" {
 		return name
 	}
 	inner, wrapped := nullWrapped(t)
@@ -63,7 +64,8 @@ func arrayOf(element string) string {
 
 // knownType returns the type for a named Go type that we or pgx know, or "".
 func knownType(t reflect.Type) string {
-	if name := ownChoices[t]; name != "" || t.PkgPath() == "" {
+	name := ownChoices[t]
+	if name != "" || t.PkgPath() == "" {
 		return name
 	}
 	return registered(t)

@@ -122,7 +122,8 @@ func signFields(buf []byte, start int) []byte {
 // readBySettings reports whether DateStyle, IntervalStyle or TimeZone can decide what a string
 // means as a value of the type. Only the server can read such a string.
 func readBySettings(types *pgtype.Map, oid uint32) bool {
-	if element := arrayElement(types, oid); element != nil {
+	element := arrayElement(types, oid)
+	if element != nil {
 		oid = element.OID
 	}
 	switch oid {

@@ -28,7 +28,8 @@ func Takes(types *pgtype.Map, t reflect.Type, wire Wire) bool {
 	t = indirect(t)
 	inferred := Infer(t)
 	scalar := wire.OID
-	if element := arrayElement(types, wire.OID); element != nil {
+	element := arrayElement(types, wire.OID)
+	if element != nil {
 		scalar = element.OID
 	}
 	switch {
