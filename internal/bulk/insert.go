@@ -127,6 +127,9 @@ func (s *statement) rowsToInsert(in insertion, read []string, asRead string) str
 		from += " LEFT JOIN " + s.table.Name + " t ON " + s.matches()
 	}
 	conditions := []string{in.filter}
+	if s.countsByTag() {
+		conditions = append(conditions, s.unchanged)
+	}
 	if s.key != nil && !s.usesOnConflict() {
 		conditions = append(conditions, "NOT EXISTS (SELECT FROM "+s.table.Name+" t WHERE "+s.matches()+")")
 	}

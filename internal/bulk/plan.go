@@ -248,5 +248,14 @@ func (p *plan) isSpareSerial(c catalog.Column) bool {
 	return c.Serial() && (chosen == nil || !chosen.indexed)
 }
 
+// numbersRows reports whether the statement can need each row's place in the input.
+func (p *plan) numbersRows() bool {
+	if p.key == nil || p.key.OID == 0 || p.key.Deferrable {
+		return true
+	}
+	mayOmit := p.omits || slices.ContainsFunc(p.columns, func(c *column) bool { return c.zeroIsOmitted })
+	return mayOmit || p.spec.Verb == Sync || p.spec.Repeats != RefuseRepeats || len(p.returned) > 0
+}
+
 // locksRows reports whether stored rows can be locked ahead of the write.
 func (p *plan) locksRows() bool { return p.table.Stored && p.table.CanLock }

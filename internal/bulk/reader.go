@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -123,19 +124,21 @@ func stringIn(v reflect.Value) string {
 	if !v.IsValid() {
 		return ""
 	}
-	switch v.Type() {
-	case reflect.TypeFor[string]():
+	t := v.Type()
+	switch {
+	case t == stringType || v.Kind() == reflect.String && !hasMethods(t):
 		return v.String()
-	case reflect.TypeFor[sql.NullString](), reflect.TypeFor[sql.Null[string]](), reflect.TypeFor[pgtype.Text]():
-		if v.Field(1).Bool() {
-			return v.Field(0).String()
-		}
-	}
-	if v.Kind() == reflect.String && !hasMethods(v.Type()) {
-		return v.String()
+	case slices.Contains(nullableStringTypes, t) && v.Field(1).Bool():
+		return v.Field(0).String()
 	}
 	return ""
 }
+
+var (
+	stringType = reflect.TypeFor[string]()
+	// nullableStringTypes each have a string, and then whether it is valid.
+	nullableStringTypes = []reflect.Type{reflect.TypeFor[sql.NullString](), reflect.TypeFor[sql.Null[string]](), reflect.TypeFor[pgtype.Text]()}
+)
 
 func hasMethods(t reflect.Type) bool { return reflect.PointerTo(t).NumMethod() > 0 }
 

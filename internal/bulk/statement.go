@@ -44,7 +44,7 @@ func (p *plan) statementFor(v variant) string {
 //	pgtemp_write_N   each INSERT, UPDATE or DELETE of chosen rows
 //	pgtemp_removed   the removal of what is missing
 //
-// Its result is a [summary], followed by the values of Returning.
+// Its result is a [summary], followed by the values of Returning, unless [plan.countsByTag].
 type statement struct {
 	*plan
 	variant
@@ -56,6 +56,10 @@ func (s *statement) add(name, query string) { s.steps = append(s.steps, name+" A
 
 // addWrite adds a statement that writes chosen rows. For each it returns the ordinal, whether it is new, and Returning's values.
 func (s *statement) addWrite(query, ordinal, isNew string) {
+	if s.countsByTag() {
+		s.writes = append(s.writes, query)
+		return
+	}
 	results := []string{ordinal + " AS " + ordinalColumn, isNew + " AS pgtemp_new"}
 	results = append(results, s.returnedValues()...)
 	if s.spec.Verb == Sync {
@@ -84,6 +88,9 @@ func (s *statement) build() string {
 	if s.spec.Verb.inserts() {
 		s.addInserts()
 	}
+	if s.countsByTag() {
+		return "WITH " + strings.Join(s.steps, ", ") + " " + s.writes[0]
+	}
 	s.add("pgtemp_written", strings.Join(s.writes, " UNION ALL "))
 	if s.spec.Verb == Sync && !s.removesFirst() {
 		s.addRemoval(after("pgtemp_written"))
@@ -93,6 +100,19 @@ func (s *statement) build() string {
 		result = s.withReturned(result)
 	}
 	return "WITH " + strings.Join(s.steps, ", ") + " " + result
+}
+
+// countsByTag reports whether the statement is a single write whose command tag tells all. It then
+// needs no RETURNING and no summary, and asserts in its own WHERE that the table is unchanged.
+func (p *plan) countsByTag() bool {
+	switch {
+	case len(p.returned) > 0:
+		return false
+	case p.spec.Verb == Delete:
+		return p.key.OID != 0 && !p.key.Deferrable
+	}
+	maySplit := slices.ContainsFunc(p.columns, func(c *column) bool { return !c.CanDefault })
+	return p.key == nil && !maySplit
 }
 
 // after returns a condition that is true, and that runs a step to its end before the first row is read.
@@ -123,6 +143,9 @@ func (s *statement) fillsEarly(c *column) bool {
 
 func (s *statement) addInput() {
 	values := []string{ordinalColumn}
+	if !s.numbersRows() {
+		values[0] = "0 AS " + ordinalColumn
+	}
 	for i, c := range s.columns {
 		t := s.types[c.Name]
 		value := sqltext.Quote(c.Name)

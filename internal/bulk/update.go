@@ -89,6 +89,9 @@ func (s *statement) addUpdate() {
 
 func (s *statement) addDelete() {
 	condition := s.lockFirst(and(s.matches(), and(s.clauses.where...), s.isUnmarked()), s.removalLock())
+	if s.countsByTag() {
+		condition = and(s.unchanged, condition)
+	}
 	s.addWrite(s.removalUsing("pgtemp_chosen excluded")+" WHERE "+condition, "excluded."+ordinalColumn, "false")
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
@@ -85,11 +86,9 @@ func (w *write) attempt(ctx context.Context) (err error) {
 		isUTF8:      w.conn.Pgx().PgConn().ParameterStatus("client_encoding") == "UTF8",
 		keepsFields: len(w.plan.returned) > 0 && w.rows.Store == nil,
 	}
-	request := session.RelationRequest{
-		Rows:      rowset.Numbered(w.reader, ordinalColumn),
-		MaxRows:   maxArrayRows,
-		MaxValues: math.MaxInt,
-		MaxBytes:  maxArrayBytes,
+	request := session.RelationRequest{Rows: w.reader, MaxRows: maxArrayRows, MaxValues: math.MaxInt, MaxBytes: maxArrayBytes}
+	if w.plan.numbersRows() {
+		request.Rows = rowset.Numbered(w.reader, ordinalColumn)
 	}
 	return w.withRelation(ctx, request, w.plan.scanMayFail(), func(r *session.Relation) error { return w.send(ctx, r, args) })
 }
@@ -180,6 +179,12 @@ func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int
 	p := w.plan
 	sum := new(summary)
 	st := pipeline.Statement{SQL: p.statementFor(v), Args: args, Binary: true, Prepare: !v.inTable, Scan: sum.destinations()}
+	if p.countsByTag() {
+		st.Done = func(_ []pgconn.FieldDescription, tag pgconn.CommandTag) {
+			n := tag.RowsAffected()
+			*sum = summary{written: n, inserted: n, used: n}
+		}
+	}
 	if len(p.returned) > 0 {
 		w.receiver = newReceiver(p, w.conn.Pgx().TypeMap(), rows)
 		summaryColumns := len(st.Scan)
