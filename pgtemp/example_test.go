@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/gopgtemp/go-pgtemp/pgtemp"
@@ -86,7 +89,7 @@ func ExampleWith() {
 
 	type change struct {
 		SKU   string
-		Price float64 `pgtemp:"numeric(8,2)"`
+		Price float64
 	}
 	changes := []change{{"fig", 2.5}, {"plum", 0}}
 	err := pgtemp.With(ctx, pool, changes, func(tx pgx.Tx, t *pgtemp.Table) error {
@@ -95,12 +98,63 @@ func ExampleWith() {
 			_, err = tx.Exec(ctx, "DELETE FROM items i USING "+t.SQL()+" c WHERE c.sku = i.sku AND c.price = 0")
 		}
 		return err
-	})
+	}, pgtemp.Like("items"))
 	check(err)
 
 	rows, _ := pool.Query(ctx, "SELECT sku || ' ' || price FROM items ORDER BY id")
 	fmt.Println(pgx.CollectRows(rows, pgx.RowTo[string]))
 	// Output: [fig 2.50 pear 3.00] <nil>
+}
+
+func ExampleBeginTxFunc() {
+	pool := shop()
+	defer pool.Close()
+
+	raise := func(tx pgx.Tx) error {
+		t, err := pgtemp.Load(ctx, tx, []int64{1, 2}, pgtemp.As("id"))
+		if err != nil {
+			return err
+		}
+		_, err = tx.Exec(ctx, "UPDATE items SET price = price + 1 WHERE id IN (SELECT id FROM "+t.SQL()+")")
+		return err
+	}
+	var err error
+	for range 5 {
+		err = pgtemp.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.Serializable}, raise)
+		var failure *pgconn.PgError
+		if !errors.As(err, &failure) || failure.Code != pgerrcode.SerializationFailure {
+			break
+		}
+	}
+	check(err)
+
+	rows, _ := pool.Query(ctx, "SELECT price::text FROM items ORDER BY id")
+	fmt.Println(pgx.CollectRows(rows, pgx.RowTo[string]))
+	// Output: [3.00 4.00 5.00] <nil>
+}
+
+func ExampleConn_Leases() {
+	pool := shop()
+	defer pool.Close()
+	var forgotten *pgtemp.Table
+	codeUnderTest := func(tx pgx.Tx) error {
+		t, err := pgtemp.Load(ctx, tx, []int64{1}, pgtemp.As("id"), pgtemp.Owner("forgetful"))
+		forgotten = t
+		return err
+	}
+
+	conn, err := pgtemp.Acquire(ctx, pool)
+	check(err)
+	defer conn.Close(ctx) // rolls the transaction back
+	tx, err := conn.Begin(ctx)
+	check(err)
+
+	check(codeUnderTest(tx))
+	for _, lease := range conn.Leases() {
+		fmt.Println("not released:", lease.Owner)
+	}
+	runtime.KeepAlive(forgotten) // or the collector could reclaim it first
+	// Output: not released: forgetful
 }
 
 func ExampleAcquire() {
@@ -154,13 +208,14 @@ func ExampleRefill() {
 	check(err)
 	defer conn.Close(ctx)
 
-	t, err := pgtemp.Load(ctx, conn, ids, pgtemp.Refill(func(ctx context.Context, t *pgtemp.Table) error {
+	t, err := pgtemp.Load(ctx, conn, ids, pgtemp.As("id"), pgtemp.Refill(func(ctx context.Context, t *pgtemp.Table) error {
 		return pgtemp.Append(ctx, t, ids)
 	}))
 	check(err)
 	defer t.Release()
 
-	if _, err = conn.Exec(ctx, "SELECT pg_terminate_backend(pg_backend_pid())"); conn.IsClosed() {
+	_, err = conn.Exec(ctx, "SELECT pg_terminate_backend(pg_backend_pid())")
+	if conn.IsClosed() {
 		err = conn.Restart(ctx) // t has its rows again
 	}
 	check(err)
