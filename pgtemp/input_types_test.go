@@ -210,4 +210,3 @@ func TestInputNeverTakesATypeThatChangesItsValue(t *testing.T) {
 		require.NoError(t, tx.Commit(ctx))
 	})
 }
-
