@@ -1,7 +1,7 @@
 // Package pgtemp makes PostgreSQL temp tables fast and safe to use from a server.
 //
-// It keeps a pool of temp tables on each connection and leases them out. A warm
-// lease costs one round trip and writes nothing to the catalog. The pool follows
+// It keeps a pool of temp tables on each connection and leases them out. A small
+// warm load goes in the round trip of the next statement. The pool follows
 // transactions and savepoints, replaces tables that die, and refuses SQL that was
 // built from a lease which has ended.
 //
@@ -11,12 +11,12 @@
 // *pgxpool.Conn, a *pgx.Conn, a pgx.Tx, a [*Conn], or a type of your own whose Begin
 // leads to one.
 //
-//   - [Query] runs one statement against a slice, as if it were a table.
-//   - [Upsert] and [UpsertSeq] write rows to a table.
+//   - [Query] and [Exec] run one statement against a slice, as if it were a table.
+//   - [Insert], [Update], [Delete], [Upsert] and [Sync] write rows to a table. Each has a form for a stream.
 //   - [With] gives a callback a table that holds a slice, and a transaction.
 //   - [BeginTxFunc] gives a callback a transaction in which it can take any lease.
 //
-// Package pgtempsql has Query, Upsert and With for database/sql and the ORMs on top of it.
+// Package pgtempsql has the same for database/sql and the ORMs on top of it.
 //
 // # Leases
 //
@@ -36,8 +36,9 @@
 // A row is a struct, a pointer to one, or a single value. Each exported field is a
 // column, named by its db tag or else by its name in snake case; `db:"-"` leaves it
 // out, and embedded structs are flattened. Single values make one column, "value"
-// unless [As] names it. Column types are inferred from Go types. A pgtemp tag or the
-// [Type] option gives another, and no type has to be registered with pgx:
+// unless [As] names it. A column's type comes from a pgtemp tag or [Type]; or else from
+// [Like], from the statement of a [Query], or from its Go type. No type has to be
+// registered with pgx:
 //
 //	type line struct {
 //		OrderID int64

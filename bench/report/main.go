@@ -29,7 +29,7 @@ func main() {
 	log.SetFlags(log.Ltime)
 
 	r := &report{ctx: context.Background()}
-	err := r.on(*newer, r.memory, r.cycles, r.keySets, r.largeLoads, r.otherLoads, r.writes, r.orms, r.connections, r.wide, r.costs)
+	err := r.on(*newer, r.memory, r.cycles, r.keySets, r.largeLoads, r.otherLoads, r.writes, r.inputs, r.orms, r.connections, r.wide, r.costs)
 	if err == nil {
 		err = r.on(*older, r.olderServer)
 	}

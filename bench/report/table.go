@@ -55,7 +55,13 @@ func count(n int) string {
 	return fmt.Sprintf("%s,%03d", count(n/1000), n%1000)
 }
 
-func times(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }
+// times is empty for a rival that did not take part.
+func times(ratio float64) string {
+	if ratio == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.2fx", ratio)
+}
 
 // label names a case in a table.
 func label(c bench.Case) string {

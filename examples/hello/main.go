@@ -33,10 +33,10 @@ func main() {
 	check(pgtemp.With(ctx, pool, sold, func(tx pgx.Tx, t *pgtemp.Table) error {
 		_, err := tx.Exec(ctx, "UPDATE fruit f SET stock = f.stock - s.stock FROM "+t.SQL()+" s WHERE s.name = f.name")
 		return err
-	}))
+	}, pgtemp.Like("fruit")))
 
 	rows, _ := pgtemp.Query(ctx, pool, []string{"fig", "plum"},
-		"SELECT name, stock FROM fruit JOIN "+pgtemp.Input+" k(name) USING (name) ORDER BY name")
+		"SELECT name, stock FROM fruit JOIN "+pgtemp.Input+" k USING (name) ORDER BY name", pgtemp.As("name"))
 	fmt.Println(pgx.CollectRows(rows, pgx.RowToStructByName[fruit])) // [{fig 7} {plum 0}] <nil>
 }
 

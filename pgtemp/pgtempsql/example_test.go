@@ -20,8 +20,8 @@ func ExampleWith() {
 
 	var total int
 	err = pgtempsql.With(ctx, db, []int64{1, 2, 3}, func(tx *sql.Tx, t *pgtemp.Table) error {
-		return tx.QueryRowContext(ctx, "SELECT sum(value) FROM "+t.SQL()).Scan(&total)
-	})
+		return tx.QueryRowContext(ctx, "SELECT sum(id) FROM "+t.SQL()).Scan(&total)
+	}, pgtemp.As("id"))
 	fmt.Println(total, err)
 	// Output: 6 <nil>
 }
@@ -36,11 +36,11 @@ func ExampleLoad() {
 
 	var total int
 	err = pgtempsql.BeginTxFunc(ctx, db, nil, func(tx *sql.Tx) error {
-		t, err := pgtempsql.Load(ctx, tx, []int64{1, 2, 3})
+		t, err := pgtempsql.Load(ctx, tx, []int64{1, 2, 3}, pgtemp.As("id"))
 		if err != nil {
 			return err
 		}
-		return tx.QueryRowContext(ctx, "SELECT sum(value) FROM "+t.SQL()).Scan(&total)
+		return tx.QueryRowContext(ctx, "SELECT sum(id) FROM "+t.SQL()).Scan(&total)
 	})
 	fmt.Println(total, err)
 	// Output: 6 <nil>

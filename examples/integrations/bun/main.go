@@ -10,6 +10,7 @@ import (
 	"github.com/uptrace/bun/dialect/pgdialect"
 
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
@@ -42,11 +43,11 @@ func example(ctx context.Context, sqlDB *sql.DB) error {
 		if _, err := pgtempsql.Upsert(ctx, tx, "products", []rename{{3, "prune"}}); err != nil {
 			return err
 		}
-		t, err := pgtempsql.Load(ctx, tx, []int64{1, 3})
+		t, err := pgtempsql.Load(ctx, tx, []int64{1, 3}, pgtemp.As("id"))
 		if err != nil {
 			return err
 		}
-		return tx.NewSelect().Model(&found).Join("JOIN ? k ON k.value = id", bun.Safe(t.SQL())).Relation("Reviews").Order("id").Scan(ctx)
+		return tx.NewSelect().Model(&found).Join("JOIN ? k USING (id)", bun.Safe(t.SQL())).Relation("Reviews").Order("id").Scan(ctx)
 	})
 	for _, p := range found {
 		fmt.Println(p.Name, len(p.Reviews))

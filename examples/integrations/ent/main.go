@@ -12,6 +12,7 @@ import (
 
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/ent/ent"
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
@@ -31,7 +32,7 @@ func example(ctx context.Context, sqlDB *sql.DB) error {
 	if _, err := pgtempsql.Upsert(ctx, tx, "products", []*ent.Product{{ID: 3, Name: "prune"}}); err != nil {
 		return err
 	}
-	t, err := pgtempsql.Load(ctx, tx, []int64{1, 3})
+	t, err := pgtempsql.Load(ctx, tx, []int64{1, 3}, pgtemp.As("id"))
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
@@ -45,11 +46,11 @@ func example(ctx context.Context, sqlDB *sql.DB) error {
 		if _, err := pgtempsql.Upsert(ctx, tx.Statement.ConnPool, "products", []rename{{3, "prune"}}); err != nil {
 			return err
 		}
-		t, err := pgtempsql.Load(ctx, tx.Statement.ConnPool, []int64{1, 3})
+		t, err := pgtempsql.Load(ctx, tx.Statement.ConnPool, []int64{1, 3}, pgtemp.As("id"))
 		if err != nil {
 			return err
 		}
-		return tx.Joins("JOIN " + t.SQL() + " k ON k.value = id").Preload("Reviews").Order("id").Find(&found).Error
+		return tx.Joins("JOIN " + t.SQL() + " k USING (id)").Preload("Reviews").Order("id").Find(&found).Error
 	})
 	for _, p := range found {
 		fmt.Println(p.Name, len(p.Reviews))

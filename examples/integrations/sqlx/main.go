@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/gopgtemp/go-pgtemp/examples/integrations/shop"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
@@ -37,12 +38,12 @@ func example(ctx context.Context, sqlDB *sql.DB) error {
 	if _, err := pgtempsql.Upsert(ctx, tx, "products", []product{{3, "prune"}}); err != nil {
 		return err
 	}
-	t, err := pgtempsql.Load(ctx, tx, []int64{1, 3})
+	t, err := pgtempsql.Load(ctx, tx, []int64{1, 3}, pgtemp.As("id"))
 	if err != nil {
 		return err
 	}
 	var found []review
-	err = tx.SelectContext(ctx, &found, reviewsOf+" JOIN "+t.SQL()+" k ON k.value = p.id ORDER BY r.id")
+	err = tx.SelectContext(ctx, &found, reviewsOf+" JOIN "+t.SQL()+" k ON k.id = p.id ORDER BY r.id")
 	if err != nil {
 		return err
 	}
