@@ -151,6 +151,10 @@ func TestWriteUpdatesOnlyWhatItIsGiven(t *testing.T) {
 	conn := connectWith(t, `CREATE TABLE p (id int PRIMARY KEY, name text NOT NULL, n int NOT NULL, day date);
 		INSERT INTO p VALUES (1, 'a', 1, '2020-01-01'), (2, 'b', 1, '2020-01-03')`)
 	require.Equal(t, writeCounts{Updated: 1, Skipped: 1}, mustWrite(t, "Update", conn, "p", []product{{1, "x"}, {9, "y"}}))
+	for _, id := range []int64{1, 9} {
+		_, err := pgtemp.Update(ctx, conn, "p", []product{{id, "twice"}, {2, "once"}, {id, "twice"}})
+		require.ErrorIs(t, err, pgtemp.ErrRepeatedKey)
+	}
 	second := time.Date(2020, 1, 2, 0, 0, 0, 0, time.UTC)
 	result := mustWrite(t, "Update", conn, "p", keys(1, 2),
 		pgtemp.Set("n", "t.n + $1 -- a comment", 5), pgtemp.Where("t.day < $1 AND t.name = ANY ($2)", second, []string{"x", "b"}))
@@ -185,6 +189,15 @@ func TestWriteReturningThatCannotBeToldWritesNothing(t *testing.T) {
 	}
 	_, err := pgtemp.InsertSeq(ctx, conn, "p", once(t, []narrow{{}}), pgtemp.Returning("id"))
 	require.ErrorContains(t, err, "stream pointers")
+	reused := new(narrow)
+	_, err = pgtemp.InsertSeq(ctx, conn, "p", once(t, []*narrow{reused, reused}), pgtemp.Returning("id"))
+	require.ErrorContains(t, err, "the same one")
+
+	tx := begin(t, conn)
+	_, err = pgtemp.Insert(ctx, tx, "p", []narrow{{}}, pgtemp.Columns("name"), pgtemp.Returning("id"))
+	require.ErrorContains(t, err, `"id" of row 1`)
+	require.Error(t, tx.Commit(ctx))
+	require.Empty(t, contents(t, conn, "p"))
 }
 
 func TestWriteNamesTheRowAndColumnOfABadValue(t *testing.T) {

@@ -145,17 +145,17 @@ func (p *plan) checkChoice(mentioned []string) error {
 	for _, name := range mentioned {
 		stored := p.table.Column(name)
 		if stored != nil && stored.Default == "" && p.column(name) == nil {
-			return fmt.Errorf("Set or Where reads excluded.%s, but no field is sent for that column", name)
+			return fmt.Errorf("the SQL of Set or Where reads excluded.%s, but no field is sent for that column", name)
 		}
 	}
 	for i, set := range spec.Set {
 		switch {
 		case slices.Contains(p.key.Columns, set.Column):
-			return fmt.Errorf("Set cannot change %q, which is part of the key", set.Column)
+			return fmt.Errorf("option Set cannot change %q, which is part of the key", set.Column)
 		case p.mark != nil && set.Column == p.mark.Name:
-			return fmt.Errorf("Set cannot change %q, which SoftDelete maintains", set.Column)
+			return fmt.Errorf("option Set cannot change %q, which SoftDelete maintains", set.Column)
 		case slices.ContainsFunc(spec.Set[:i], func(earlier Clause) bool { return earlier.Column == set.Column }):
-			return fmt.Errorf("Set is given twice for %q", set.Column)
+			return fmt.Errorf("option Set is given twice for %q", set.Column)
 		}
 	}
 	needsAssignment := spec.Verb == Update || spec.Verb != Delete && spec.Where != nil

@@ -23,7 +23,7 @@ func (w *write) named(err error) error {
 }
 
 func isRepeat(err error) bool {
-	return pipeline.ServerError(err).Code == pgerrcode.CardinalityViolation
+	return allDifferent.Failed(err) || pipeline.ServerError(err).Code == pgerrcode.CardinalityViolation
 }
 
 var ordinalInMessage = regexp.MustCompile(string(inScope) + `(\d+)`)

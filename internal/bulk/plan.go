@@ -145,7 +145,7 @@ func (p *plan) chooseMark() error {
 	p.mark = p.table.Column(name)
 	switch {
 	case !p.marksWithBool() && (!isTime(p.types[name]) || p.mark.NotNull):
-		return fmt.Errorf("SoftDelete needs a boolean, or a timestamp or a date that can be NULL, which %q is not", name)
+		return fmt.Errorf("option SoftDelete needs a boolean, or a timestamp or a date that can be NULL, which %q is not", name)
 	case slices.Contains(p.key.columns, name) || slices.Contains(p.columnsIn(p.key.Predicate), name):
 		return fmt.Errorf("the key's index depends on %q, so a marked row that returns could not be found; use an index that does not", name)
 	}

@@ -149,11 +149,11 @@ func (r *reader) keepFields(row []reflect.Value, number int) error {
 	for _, column := range r.plan.returned {
 		field := row[column.place]
 		if !field.CanSet() {
-			return fmt.Errorf("Returning cannot set %q in row %d, whose field is out of reach, as behind a nil embedded pointer", column.name, number)
+			return fmt.Errorf("option Returning cannot set %q in row %d, whose field is out of reach, as behind a nil embedded pointer", column.name, number)
 		}
 		previous := len(r.fields) - len(r.plan.returned)
 		if previous >= 0 && r.fields[previous].Addr().Equal(field.Addr()) {
-			return fmt.Errorf("Returning needs a struct for each row, but rows %d and %d are the same one", number-1, number)
+			return fmt.Errorf("option Returning needs a struct for each row, but rows %d and %d are the same one", number-1, number)
 		}
 		r.fields = append(r.fields, field)
 	}

@@ -20,7 +20,7 @@ const (
 	allFinite pipeline.Assertion = "pgtemp: Returning cannot put infinity in a time.Time"
 )
 
-var errNotFound = errors.New("Returning cannot tell which stored row belongs to each input row; a trigger has skipped " +
+var errNotFound = errors.New("option Returning cannot tell which stored row belongs to each input row; a trigger has skipped " +
 	"one or changed its key, it conflicts on another index, or another transaction has just written it")
 
 // returned is a column of Returning.
@@ -34,13 +34,13 @@ type returned struct {
 
 func (p *plan) chooseReturned(c *catalog.Catalog, f fields, rows Rows) error {
 	if len(p.spec.Returning) > 0 && !p.spec.Verb.inserts() && p.key.OID == 0 {
-		return fmt.Errorf("Returning needs one stored row for each input row, but the key (%s) has no plain unique index", p.key)
+		return fmt.Errorf("option Returning needs one stored row for each input row, but the key (%s) has no plain unique index", p.key)
 	}
 	isoDates := strings.HasPrefix(c.Conn.Pgx().PgConn().ParameterStatus("DateStyle"), "ISO")
 	for _, name := range p.spec.Returning {
 		r := returned{name: name, place: f.place(name), goType: reflect.TypeFor[any]()}
 		if r.place < 0 && rows.Store == nil {
-			return fmt.Errorf("Returning has no field for %q; the rows have only %s", name, f)
+			return fmt.Errorf("option Returning has no field for %q; the rows have only %s", name, f)
 		}
 		if r.place >= 0 && f.all[r.place].GoType != nil {
 			r.goType = f.all[r.place].GoType
@@ -173,7 +173,7 @@ func (r *receiver) receive() {
 	r.found[row] = true
 	for i, text := range r.texts {
 		if err := r.scans[i].Scan(text, r.values[i].Index(row).Addr().Interface()); err != nil {
-			r.err = fmt.Errorf("Returning cannot read column %q of row %d: %w", r.plan.returned[i].name, row+1, err)
+			r.err = fmt.Errorf("option Returning cannot read column %q of row %d: %w", r.plan.returned[i].name, row+1, err)
 			return
 		}
 	}

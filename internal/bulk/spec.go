@@ -74,16 +74,16 @@ func (s *Spec) validate() error {
 		case option.verbs&s.Verb == 0:
 			return fmt.Errorf("%s is not an option of %s", option.name, s.Verb)
 		case option.needsUpdate && s.skipsConflicts():
-			return fmt.Errorf("SkipConflicts updates nothing, so it cannot go with %s", option.name)
+			return fmt.Errorf("option SkipConflicts updates nothing, so it cannot go with %s", option.name)
 		}
 	}
 	switch {
 	case s.Verb == Sync && s.Within == nil:
-		return errors.New(`Sync deletes what the feed lacks, so it needs a scope; pass Within, or Within("true") for the whole table`)
+		return errors.New(`a sync deletes what the feed lacks, so it needs a scope; pass Within, or Within("true") for the whole table`)
 	case s.keyless() && s.Repeats != RefuseRepeats:
 		return errors.New("with SkipAnyConflict, FirstWins and LastWins need a Key")
 	case s.keyless() && s.skipsConflicts() && len(s.Returning) > 0:
-		return errors.New("Returning cannot find the stored row of a skipped one without a key; use Upsert with Key")
+		return errors.New("option Returning cannot find the stored row of a skipped one without a key; use Upsert with Key")
 	}
 	for _, clause := range s.clauses() {
 		if strings.TrimSpace(clause.SQL) == "" {

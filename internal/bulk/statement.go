@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
 
@@ -14,8 +15,8 @@ type variant struct {
 	relation string
 	inTable  bool
 	presence string // a byte for each of the plan's columns
-	// trustsServer is set if repeated keys are left for ON CONFLICT to refuse.
-	trustsServer bool
+	// optimistic is set if the statement writes without first looking for a repeated key, and fails if there is one.
+	optimistic bool
 }
 
 // maxStatements bounds the texts that a plan keeps.
@@ -183,16 +184,14 @@ func (s *statement) defaultOf(column string) string {
 
 // refusesRepeats reports whether the statement looks for a repeated key. To delete twice is harmless.
 func (s *statement) refusesRepeats() bool {
-	return s.key != nil && s.spec.Verb != Delete && s.spec.Repeats == RefuseRepeats && !s.trustsServer
+	return s.key != nil && s.spec.Verb != Delete && s.spec.Repeats == RefuseRepeats && !s.optimistic
 }
 
 func (s *statement) addChosen() {
 	chosen := "TABLE pgtemp_input"
 	switch {
 	case s.refusesRepeats():
-		key := strings.Join(s.keyOf(inputRow), ", ")
-		s.add("pgtemp_repeated", "SELECT ROW("+key+")::text FROM pgtemp_input excluded WHERE "+s.canRepeat()+
-			" GROUP BY "+key+" HAVING count(*) > 1 LIMIT 1")
+		s.add("pgtemp_repeated", s.repeatedKeySQL())
 		chosen = "SELECT * FROM pgtemp_input WHERE " + noRepeat
 	case s.spec.Repeats != RefuseRepeats:
 		window := "PARTITION BY " + strings.Join(s.keyOf(inputRow), ", ") + ", " + s.canRepeat() + " ORDER BY " + ordinalColumn
@@ -205,6 +204,19 @@ func (s *statement) addChosen() {
 		chosen = "SELECT * FROM pgtemp_ranked WHERE CASE WHEN pgtemp_winner = " + ordinalColumn + " THEN true END"
 	}
 	s.steps = append(s.steps, "pgtemp_chosen AS NOT MATERIALIZED ("+chosen+")")
+}
+
+func (s *statement) repeatedKeySQL() string {
+	key := strings.Join(s.keyOf(inputRow), ", ")
+	return "SELECT ROW(" + key + ")::text FROM pgtemp_input excluded WHERE " + s.canRepeat() + " GROUP BY " + key + " HAVING count(*) > 1 LIMIT 1"
+}
+
+const allDifferent pipeline.Assertion = "pgtemp: a key is repeated"
+
+// assertNoRepeat is for after an update by a unique key. If each input row has updated a stored row, there is no need to look.
+func (s *statement) assertNoRepeat() string {
+	allUsed := "(SELECT count(*) FROM pgtemp_written) = (SELECT count(*) FROM pgtemp_input)"
+	return allDifferent.SQL(allUsed+" OR NOT EXISTS ("+s.repeatedKeySQL()+")") + " = 0"
 }
 
 const noRepeat = "NOT EXISTS (TABLE pgtemp_repeated)"
@@ -232,6 +244,9 @@ func (s *statement) summarySQL() string {
 	if s.spec.Verb == Sync {
 		removed = "(SELECT count(*) FROM pgtemp_removed)"
 		conditions = append(conditions, s.checkStoredScope())
+	}
+	if s.spec.Verb == Update && s.optimistic {
+		conditions = append(conditions, s.assertNoRepeat())
 	}
 	repeated := "NULL"
 	if s.refusesRepeats() {

@@ -150,7 +150,7 @@ func (w *write) send(ctx context.Context, r *session.Relation, args [][]byte) er
 	if w.spec.Verb == Sync && r.Len() == 0 && !w.spec.AllowEmpty {
 		return fmt.Errorf("%w, so every row in the scope would go; pass AllowEmpty if that is meant", ErrEmptyFeed)
 	}
-	v := variant{relation: r.SQL(len(args) + 1), inTable: r.InTable(), presence: string(w.reader.presence), trustsServer: w.canTrustServer()}
+	v := variant{relation: r.SQL(len(args) + 1), inTable: r.InTable(), presence: string(w.reader.presence), optimistic: w.canBeOptimistic()}
 	args = append(args, r.Arrays()...)
 	for sends := 1; ; sends++ {
 		sum, err := w.sendOnce(ctx, v, args, r.Len())
@@ -158,8 +158,8 @@ func (w *write) send(ctx context.Context, r *session.Relation, args [][]byte) er
 		switch {
 		case err == nil:
 			return w.conclude(ctx, sum, r.Len())
-		case canResend && v.trustsServer && isRepeat(err):
-			v.trustsServer = false
+		case canResend && v.optimistic && isRepeat(err):
+			v.optimistic = false
 		case canResend && w.plan.skipsStoredRows() && allFound.Failed(err):
 			// ON CONFLICT met a row that is newer than the statement's snapshot. The next will see it.
 		default:
@@ -168,11 +168,18 @@ func (w *write) send(ctx context.Context, r *session.Relation, args [][]byte) er
 	}
 }
 
-// canTrustServer reports whether ON CONFLICT is sure to refuse a repeated key, and a second try could then name it.
-func (w *write) canTrustServer() bool {
+// canBeOptimistic reports whether a repeated key is sure to fail the statement, and a second try could then name it.
+func (w *write) canBeOptimistic() bool {
 	p := w.plan
-	updatesEveryRow := p.usesOnConflict() && p.assigns() && !p.spec.SkipUnchanged && p.spec.Where == nil && !p.table.HasTriggers
-	return updatesEveryRow && p.table.Stored && !p.table.Partitioned && w.conn.Status() == pipeline.Idle
+	switch {
+	case p.key == nil || p.key.OID == 0 || p.key.Deferrable || p.spec.Repeats != RefuseRepeats || w.conn.Status() != pipeline.Idle:
+		return false
+	case p.spec.Verb == Update:
+		return true
+	}
+	// ON CONFLICT notices a repeat only if it has updated the row the first time.
+	updatesEveryRow := p.assigns() && !p.spec.SkipUnchanged && p.spec.Where == nil
+	return updatesEveryRow && !p.table.HasTriggers && !p.table.Partitioned
 }
 
 func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int) (*summary, error) {

@@ -108,6 +108,7 @@ var onEveryDriver = map[string]func(suite){
 	"writes roll back with the transaction":   rollsBack,
 	"a rollback that undoes the load is loud": undoneLoad,
 	"dead idle tables cost no error":          deadTables,
+	"every write verb works":                  writeVerbs,
 	"Query joins to a slice":                  query,
 }
 
