@@ -84,7 +84,8 @@ func (r *Runner) Turn(ctx context.Context, workers int, enough func(done int, el
 				}
 				took := time.Since(began)
 				mu.Lock()
-				if times = append(times, took); err != nil {
+				times = append(times, took)
+				if err != nil {
 					errs = append(errs, err)
 				}
 				mu.Unlock()

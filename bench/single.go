@@ -134,7 +134,8 @@ func reinsert(ctx context.Context, from *pgtemp.Conn, t *pgtemp.Table) error {
 	batch := new(pgx.Batch)
 	rows, _ := from.Query(ctx, "TABLE "+t.SQL())
 	_, err = pgx.ForEachRow(rows, []any{&row.ID, &row.Note}, func() error {
-		if batch.Queue("INSERT INTO moved VALUES ($1, $2)", row.ID, row.Note); batch.Len() < 10_000 {
+		batch.Queue("INSERT INTO moved VALUES ($1, $2)", row.ID, row.Note)
+		if batch.Len() < 10_000 {
 			return nil
 		}
 		full := batch

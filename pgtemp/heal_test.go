@@ -79,7 +79,8 @@ func TestLostPreparedStatementsCostNoErrorInATransaction(t *testing.T) {
 			_, err := pgtemp.Upsert(ctx, on, "target", keys(1))
 			require.NoError(t, err)
 		}
-		if work(conn); warmInTx {
+		work(conn)
+		if warmInTx {
 			require.NoError(t, pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error { work(tx); return nil }))
 		}
 		require.NoError(t, conn.Conn().DeallocateAll(ctx))

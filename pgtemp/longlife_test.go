@@ -151,7 +151,8 @@ func TestDistinctShapesAreEvictedLeastRecentlyUsedFirst(t *testing.T) {
 		table, err := pgtemp.Load(ctx, conn, []int{1}, pgtemp.As(fmt.Sprint("c", i)))
 		require.NoError(t, err)
 		table.Release()
-		if names = append(names, table.Name()); i%50 == 0 {
+		names = append(names, table.Name())
+		if i%50 == 0 {
 			load(t, conn, 1).Release()
 		}
 	}

@@ -68,7 +68,8 @@ func TestFailedRestartLeavesTheOldBackendInUse(t *testing.T) {
 	var hook func(*pgx.Conn) error
 	var opened *pgx.Conn
 	conn := connect(t, pgtemp.AfterConnect(func(_ context.Context, conn *pgx.Conn) error {
-		if opened = conn; hook == nil {
+		opened = conn
+		if hook == nil {
 			return nil
 		}
 		return hook(conn)

@@ -107,7 +107,8 @@ func (p *Pool[T, L]) assign(l *Lease[T, L], shape *Shape) error {
 		t = b.idle[len(b.idle)-1]
 	} else {
 		var err error
-		if t, err = p.add(shape); err != nil {
+		t, err = p.add(shape)
+		if err != nil {
 			return err
 		}
 	}

@@ -120,7 +120,8 @@ func (l *lexer) advance() tokenKind {
 
 func (l *lexer) dollar() tokenKind {
 	start := l.pos - 1
-	if l.skipWhile(isDigit); l.pos > start+1 {
+	l.skipWhile(isDigit)
+	if l.pos > start+1 {
 		return param
 	}
 	l.skipWhile(func(c byte) bool { return isLetter(c) || isDigit(c) })

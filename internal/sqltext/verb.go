@@ -82,7 +82,8 @@ func (h *head) classify(st *Statement, rest lexer) {
 			st.Verb, st.Name = Prepare, second.identifier()
 		}
 	case "deallocate":
-		if st.Verb = Deallocate; !h.last().is("all") {
+		st.Verb = Deallocate
+		if !h.last().is("all") {
 			st.Name = h.last().identifier()
 		}
 	case "discard":

@@ -46,7 +46,8 @@ func newProcess() (*process, error) {
 		return nil, err
 	}
 	p := &process{port: listener.Addr().(*net.TCPAddr).Port, held: listener}
-	if p.dir, err = os.MkdirTemp("", "pgtemp-"); err != nil || os.Geteuid() != 0 {
+	p.dir, err = os.MkdirTemp("", "pgtemp-")
+	if err != nil || os.Geteuid() != 0 {
 		return p, err
 	}
 	nobody, err := user.Lookup("nobody")
@@ -86,7 +87,8 @@ func (p *process) run(name string, args ...string) error {
 func (p *process) launch(stopSignal string, args ...string) (err error) {
 	p.cmd = p.command("sh", append([]string{"-c", supervise, "sh"}, args...)...)
 	p.cmd.Env = append(p.cmd.Env, "STOP_SIGNAL="+stopSignal)
-	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
+	p.stdin, err = p.cmd.StdinPipe()
+	if err != nil {
 		return err
 	}
 	_ = p.held.Close() // closed already, if this is a second start

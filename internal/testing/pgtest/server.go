@@ -63,7 +63,8 @@ func newServer(bin string, settings []string, makeData func(*Server) error) (*Se
 		return nil, err
 	}
 	s := &Server{p, bin, settings}
-	if err = makeData(s); err == nil {
+	err = makeData(s)
+	if err == nil {
 		err = s.Start()
 	}
 	if err != nil {
@@ -118,7 +119,8 @@ auth_type = any
 pool_mode = %s
 default_pool_size = %d
 `, s.port, p.port, mode, backends)
-	if err = os.WriteFile(filepath.Join(p.dir, "pgbouncer.ini"), []byte(config), 0o644); err == nil {
+	err = os.WriteFile(filepath.Join(p.dir, "pgbouncer.ini"), []byte(config), 0o644)
+	if err == nil {
 		err = p.start("KILL", program, "pgbouncer.ini")
 	}
 	if err != nil {

@@ -86,7 +86,8 @@ func (f *framer) consume(p []byte) int {
 		return n
 	}
 	n := min(5-len(f.header), len(p))
-	if f.header = append(f.header, p[:n]...); len(f.header) == 5 {
+	f.header = append(f.header, p[:n]...)
+	if len(f.header) == 5 {
 		f.body, f.header = int(binary.BigEndian.Uint32(f.header[1:]))-4, f.header[:0]
 	}
 	return n

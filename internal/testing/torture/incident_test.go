@@ -73,7 +73,8 @@ func (c *naive) take(ids []int64) (name string, release func(), err error) {
 		c.made++
 		name, setUp = fmt.Sprint("t_", c.made), "CREATE TEMP TABLE %s (value int8)"
 	}
-	if _, err = c.Exec(ctx, fmt.Sprintf(setUp, name)); err == nil {
+	_, err = c.Exec(ctx, fmt.Sprintf(setUp, name))
+	if err == nil {
 		_, err = c.Exec(ctx, "INSERT INTO "+name+" SELECT unnest($1::int8[])", ids)
 	}
 	return name, func() {
@@ -117,7 +118,8 @@ func (in *incident) request(c client, random *rand.Rand) error {
 	var inner pgx.Tx
 	for i := range 3 {
 		if i == 2 {
-			if inner, err = tx.Begin(ctx); err != nil {
+			inner, err = tx.Begin(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -128,7 +130,8 @@ func (in *incident) request(c client, random *rand.Rand) error {
 		}
 		in.leases.Inc()
 		defer func() {
-			if release(); in.doubleReleases && random.IntN(4) == 0 {
+			release()
+			if in.doubleReleases && random.IntN(4) == 0 {
 				time.AfterFunc(time.Duration(random.IntN(20_000))*time.Microsecond, release)
 			}
 		}()
@@ -167,7 +170,8 @@ func (in *incident) round(clients []client, number int) {
 			}
 			if in.drops && random.IntN(5) == 0 {
 				names, err := list[string](c, tempTablesSQL)
-				if in.note(err); len(names) > 0 {
+				in.note(err)
+				if len(names) > 0 {
 					_, err = list[int](c, hidden("DROP TABLE pg_temp."+names[random.IntN(len(names))]))
 					in.note(err)
 				}

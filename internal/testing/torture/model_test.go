@@ -241,7 +241,8 @@ func (m *machine) Alter(t *rapid.T) {
 // Release also releases leases that have ended, and forgets a few of those.
 func (m *machine) Release(t *rapid.T) {
 	l := m.pick(t, func(*lease) bool { return true })
-	if l.Release(); l.released {
+	l.Release()
+	if l.released {
 		m.leases = slices.DeleteFunc(m.leases, func(other *lease) bool { return other == l })
 	}
 	l.released = true
@@ -308,7 +309,8 @@ func (m *machine) Check(t *rapid.T) {
 		if unnoticed || !l.named { // a name of the user's may have a new owner, so its SQL is not refused
 			_, err = list[sum](m.conn, sumSQL(l.sql))
 		}
-		if l.lost = true; l.released {
+		l.lost = true
+		if l.released {
 			require.ErrorIs(t, err, pgtemp.ErrReleased)
 		} else {
 			require.ErrorIs(t, err, pgtemp.ErrLost)
