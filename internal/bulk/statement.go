@@ -55,6 +55,11 @@ type statement struct {
 
 func (s *statement) add(name, query string) { s.steps = append(s.steps, name+" AS ("+query+")") }
 
+// addView adds a step that is too cheap to be worth storing.
+func (s *statement) addView(name, query string) {
+	s.steps = append(s.steps, name+" AS NOT MATERIALIZED ("+query+")")
+}
+
 // addWrite adds a statement that writes chosen rows. For each it returns the ordinal, whether it is new, and Returning's values.
 func (s *statement) addWrite(query, ordinal, isNew string) {
 	if s.countsByTag() {
@@ -92,7 +97,7 @@ func (s *statement) build() string {
 	if s.countsByTag() {
 		return "WITH " + strings.Join(s.steps, ", ") + " " + s.writes[0]
 	}
-	s.add("pgtemp_written", strings.Join(s.writes, " UNION ALL "))
+	s.addView("pgtemp_written", strings.Join(s.writes, " UNION ALL "))
 	if s.spec.Verb == Sync && !s.removesFirst() {
 		s.addRemoval(after("pgtemp_written"))
 	}
@@ -203,7 +208,7 @@ func (s *statement) addChosen() {
 		// The planner would expect a bare equality to leave almost no rows.
 		chosen = "SELECT * FROM pgtemp_ranked WHERE CASE WHEN pgtemp_winner = " + ordinalColumn + " THEN true END"
 	}
-	s.steps = append(s.steps, "pgtemp_chosen AS NOT MATERIALIZED ("+chosen+")")
+	s.addView("pgtemp_chosen", chosen)
 }
 
 func (s *statement) repeatedKeySQL() string {

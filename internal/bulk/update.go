@@ -83,16 +83,16 @@ func (s *statement) isUnmarked() string {
 
 func (s *statement) addUpdate() {
 	set, condition := s.setAndCondition(func(c *column) string { return "excluded." + s.omittedFlag(c) })
-	condition = s.lockFirst(and(s.matches(), condition), "NO KEY UPDATE")
-	s.addWrite("UPDATE "+s.table.Name+" t SET "+set+" FROM pgtemp_chosen excluded WHERE "+condition, "excluded."+ordinalColumn, "false")
+	rows, condition := s.lockFirst(and(s.matches(), condition), "NO KEY UPDATE")
+	s.addWrite("UPDATE "+s.table.Name+" t SET "+set+" FROM "+rows+" WHERE "+condition, "excluded."+ordinalColumn, "false")
 }
 
 func (s *statement) addDelete() {
-	condition := s.lockFirst(and(s.matches(), and(s.clauses.where...), s.isUnmarked()), s.removalLock())
+	rows, condition := s.lockFirst(and(s.matches(), and(s.clauses.where...), s.isUnmarked()), s.removalLock())
 	if s.countsByTag() {
 		condition = and(s.unchanged, condition)
 	}
-	s.addWrite(s.removalUsing("pgtemp_chosen excluded")+" WHERE "+condition, "excluded."+ordinalColumn, "false")
+	s.addWrite(s.removalUsing(rows)+" WHERE "+condition, "excluded."+ordinalColumn, "false")
 }
 
 // removalUsing returns the start of a statement that deletes or marks the stored rows that join to a step.
@@ -110,16 +110,22 @@ func (s *statement) removalLock() string {
 	return "NO KEY UPDATE"
 }
 
-// lockFirst adds a step that locks the stored rows which meet the condition, and returns the condition for
-// writing them afterwards. UPDATE and DELETE take no ORDER BY, and two that go in different orders deadlock.
-func (s *statement) lockFirst(condition, strength string) string {
+// lockFirst adds a step that locks the stored rows which meet the condition, and returns the input rows and the
+// condition for writing them afterwards. UPDATE and DELETE take no ORDER BY, and two that go in different orders deadlock.
+func (s *statement) lockFirst(condition, strength string) (rows, _ string) {
+	const chosen = "pgtemp_chosen excluded"
 	if !s.locksRows() {
-		return condition
+		return chosen, condition
 	}
 	order := strings.Join(s.keyOf(storedRow), ", ")
 	if s.key.OID == 0 && s.table.CanSelect && s.table.PrimaryKey() != nil {
 		order += ", " + sqltext.QuoteAll("t.", s.table.PrimaryKey())
 	}
-	s.add("pgtemp_locked", "SELECT FROM "+s.table.Name+" t, pgtemp_chosen excluded WHERE "+condition+" ORDER BY "+order+" FOR "+strength+" OF t")
-	return and(after("pgtemp_locked"), condition)
+	lock := " FROM " + s.table.Name + " t, " + chosen + " WHERE " + condition + " ORDER BY " + order + " FOR " + strength + " OF t"
+	if s.spec.Verb == Update && s.key.OID != 0 { // in the order of the key, new index entries lie close together
+		s.add("pgtemp_locked", "SELECT excluded.*"+lock)
+		return "pgtemp_locked excluded", condition
+	}
+	s.add("pgtemp_locked", "SELECT"+lock)
+	return chosen, and(after("pgtemp_locked"), condition)
 }
