@@ -25,7 +25,7 @@ var ErrDriver = errors.New("pgtemp: the handle must come from pgtempsql.Open or 
 // DB is a *sql.DB, a *sql.Conn or a *sql.Tx, or something that passes these calls on to
 // one: sqlx's types, GORM's Statement.ConnPool, or an ent transaction with sql/execquery.
 //
-// If a type has a BeginTx of its own, as to set a role or a tenant, Upsert works in a
+// If a type has a BeginTx of its own, as to set a role or a tenant, Exec and the write verbs work in a
 // transaction from that method, and Query refuses the type.
 type DB interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
