@@ -39,7 +39,7 @@ const txIdle = 'I'
 // pgConn is PgConn for our own use, which does not count as going around the wrapper.
 func (c *Conn) pgConn() *pgconn.PgConn { return c.s.Conn().PgConn() }
 
-func (c *Conn) idle() bool { return c.pgConn().TxStatus() == txIdle }
+func (c *Conn) idle() bool { return !c.s.InTx() }
 
 // Connect opens a connection, from any string that pgx accepts. Unlike a plain pgx
 // connection, it survives the end of a statement's context, and it can [Conn.Restart].

@@ -23,7 +23,9 @@ func (h *handout) postpone() bool {
 	ld.dropEndedPending()
 	req := &l.request
 	mayBeRefused := req.Key != nil || req.Indexes != nil || req.Name != "" || h.rows != nil && !h.rows.Accepted()
-	if mayBeRefused || l.exposed || l.hold != nil || len(ld.pending) >= maxPending || !ld.backend.wire.CanCarry(nil) {
+	// A BEGIN, a savepoint or a write that goes around the session would overtake the load.
+	mayBeOvertaken := l.exposed || ld.backend.userHasConn
+	if mayBeRefused || mayBeOvertaken || l.hold != nil || len(ld.pending) >= maxPending || !ld.backend.wire.CanCarry(nil) {
 		return false
 	}
 	shape, err := ld.shapeFor(l, h.class)

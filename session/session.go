@@ -64,6 +64,10 @@ func For(conn *pgx.Conn) *Session {
 // Conn returns the current connection, which a restart replaces.
 func (s *Session) Conn() *pgx.Conn { return s.backend.conn }
 
+// InTx reports whether the user is in a transaction. The connection's own status can
+// say otherwise, while a scope's BEGIN is waiting for the first statement.
+func (s *Session) InTx() bool { return s.backend.inTx() || s.loader.beginIsPending() }
+
 // MarkUnwatched notes that the user has the pgx connection, and can send statements around the
 // session, until the connection is given back or restarted. Each use of a lease in the transaction
 // that took it then first asks the server whether its load still stands.
@@ -126,7 +130,7 @@ func (s *Session) enterLeavingLoads(ctx context.Context) error {
 // is open, it then does the restart and the maintenance that are due.
 func (s *Session) catchUp(ctx context.Context) {
 	s.tracker.catchUp(ctx)
-	if s.backend.inTx() || s.loader.beginIsPending() || !s.backend.identified || ctx.Err() != nil {
+	if s.InTx() || !s.backend.identified || ctx.Err() != nil {
 		return
 	}
 	s.restartIfDue(ctx)
