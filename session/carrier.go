@@ -13,8 +13,8 @@ import (
 )
 
 // canCarry reports whether there may be work of ours, and the statement can take it along:
-// pending loads, or the check of a token. Outside a transaction a load shares the statement's
-// implicit one, so that must be a statement that uses a lease.
+// pending loads, or the check of a token. It must be a statement that uses a lease. Any other
+// text may be a name that only pgx knows, and outside a transaction a load shares its fate.
 func (st *Statement) canCarry(sql string, args []any) bool {
 	s := st.session
 	hasLoads := len(s.loader.pending) > 0
@@ -23,8 +23,7 @@ func (st *Statement) canCarry(sql string, args []any) bool {
 		return false
 	}
 	_, isPrepared := s.rewriter.prepared[sql]
-	inTx := s.backend.inTx() || s.loader.beginIsPending()
-	return !isPrepared && sqltext.OneQuery(sql) && (inTx || strings.Contains(sql, "pg_temp")) &&
+	return !isPrepared && sqltext.OneQuery(sql) && strings.Contains(sql, "pg_temp") &&
 		s.backend.wire.CanCarry(args) && (!hasLoads || s.loader.pendingCanRide())
 }
 
@@ -51,9 +50,11 @@ type carrier struct {
 	session   *Session
 	sql       string   // with its lease names
 	unchecked []*Lease // whose tokens are to be checked first
+	isExec    bool
 }
 
 func (c *carrier) Exec(ctx context.Context, text string, args ...any) (pgconn.CommandTag, error) {
+	c.isExec = true
 	rows, _ := c.Query(ctx, text, args...)
 	rows.Close()
 	return rows.CommandTag(), rows.Err()
@@ -86,7 +87,7 @@ func (c *carrier) Query(ctx context.Context, text string, args ...any) (pgx.Rows
 // the loads with it, and they stay pending.
 func (c *carrier) sendWithLoads(ctx context.Context, text string, args []any) (*pipeline.Rows, error) {
 	loader, wire := c.session.loader, c.session.backend.wire
-	query, err := wire.NewUserQuery(ctx, text, args)
+	query, err := wire.NewUserQuery(ctx, text, args, c.isExec)
 	if err != nil {
 		return nil, err
 	}
@@ -112,12 +113,12 @@ func (c *carrier) sendAfterLoads(ctx context.Context, args []any) (*pipeline.Row
 	if err != nil {
 		return nil, err
 	}
-	query, err := wire.NewUserQuery(ctx, text, args)
+	query, err := wire.NewUserQuery(ctx, text, args, c.isExec)
 	if err != nil {
 		return nil, err
 	}
 	// Preparing may fill the cache, which then starts again.
-	for wire.Described(query.SQL) == nil {
+	for !wire.IsReady(query) {
 		if err := wire.Prepare(ctx, query.SQL, false); err != nil {
 			return nil, err
 		}

@@ -19,6 +19,9 @@ type UserQuery struct {
 	args         []any
 	formats      pgx.QueryResultFormats
 	formatsByOID pgx.QueryResultFormatsByOID
+	// unprepared is set for an Exec without arguments, which pgx has the server parse each time.
+	// A prepared one would keep the first value of a literal such as 'today'.
+	unprepared bool
 }
 
 // CanCarry reports whether a statement with these arguments can be sent by Carry.
@@ -31,7 +34,7 @@ func (c *Conn) CanCarry(args []any) bool {
 }
 
 // NewUserQuery applies the options among the arguments.
-func (c *Conn) NewUserQuery(ctx context.Context, sql string, args []any) (q UserQuery, err error) {
+func (c *Conn) NewUserQuery(ctx context.Context, sql string, args []any, isExec bool) (q UserQuery, err error) {
 	_, rewriter, values := SplitArgs(args)
 	q = UserQuery{SQL: sql, args: values}
 	for _, option := range args[:len(args)-len(values)] {
@@ -48,8 +51,12 @@ func (c *Conn) NewUserQuery(ctx context.Context, sql string, args []any) (q User
 			return q, fmt.Errorf("rewrite query failed: %w", err)
 		}
 	}
+	q.unprepared = isExec && len(q.args) == 0
 	return q, nil
 }
+
+// IsReady reports whether Carry can send the statement, or else it must first be prepared.
+func (c *Conn) IsReady(q UserQuery) bool { return q.unprepared || c.Described(q.SQL) != nil }
 
 // Described returns the description of a statement that is prepared now, or nil.
 func (c *Conn) Described(sql string) *pgconn.StatementDescription {
@@ -69,23 +76,29 @@ func (c *Conn) Prepare(ctx context.Context, sql string, guarded bool) error {
 // ErrNotSent matches an error from Carry if the user's statement has not run, and may be sent again.
 var ErrNotSent = errors.New("pgtemp: the statement was not sent")
 
-// Carry sends a batch and then a statement that has been described, in one round trip. If it
+// Carry sends a batch and then a statement that is ready, in one round trip. If it
 // returns rows, the batch has succeeded, and their Close calls done. kept is false if the
 // statement failed outside a transaction, and so took the batch with it.
 func (c *Conn) Carry(ctx context.Context, b Batch, q UserQuery, done func(kept bool)) (*Rows, error) {
-	description := c.Described(q.SQL)
-	if description == nil {
+	if !c.IsReady(q) {
 		return nil, ErrNotSent
 	}
+	description := c.Described(q.SQL)
 	var params pgx.ExtendedQueryBuilder
-	if err := q.encode(&params, c.conn.TypeMap(), description); err != nil {
-		return nil, err
+	if !q.unprepared {
+		if err := q.encode(&params, c.conn.TypeMap(), description); err != nil {
+			return nil, err
+		}
 	}
 
 	t := c.newTrip(&b)
 	p := c.conn.PgConn().StartPipeline(ctx)
 	c.queue(p, &t)
-	p.SendQueryStatement(description, params.ParamValues, params.ParamFormats, params.ResultFormats)
+	if q.unprepared {
+		p.SendQueryParams(q.SQL, nil, nil, nil, nil)
+	} else {
+		p.SendQueryStatement(description, params.ParamValues, params.ParamFormats, params.ResultFormats)
+	}
 	succeeded, err := c.read(p, t.all)
 	if err != nil {
 		_ = p.Close() // it reports the same error
@@ -178,6 +191,23 @@ func (r *Rows) Next() bool {
 	r.Close()
 	return false
 }
+
+// Scan gives a RowScanner these rows, since the ones inside know no connection.
+func (r *Rows) Scan(dest ...any) error {
+	if len(dest) == 1 {
+		if scanner, ok := dest[0].(pgx.RowScanner); ok {
+			return r.Rows.Scan(scannerOf{scanner, r})
+		}
+	}
+	return r.Rows.Scan(dest...)
+}
+
+type scannerOf struct {
+	scanner pgx.RowScanner
+	rows    pgx.Rows
+}
+
+func (s scannerOf) ScanRow(pgx.Rows) error { return s.scanner.ScanRow(s.rows) }
 
 // Err closes the rows if pgx has given up on them, as it does when a value cannot be scanned.
 func (r *Rows) Err() error {
