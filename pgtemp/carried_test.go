@@ -130,3 +130,19 @@ func TestCarriedRowsBehaveAsPgxRows(t *testing.T) {
 		})
 	}
 }
+
+func TestCarriedStatementIsPreparedAgainAfterAnArgumentIsRefused(t *testing.T) {
+	t.Parallel()
+	conn := connect(t)
+	exec(t, conn, "CREATE TABLE totals (id int8, total int4)")
+	update := func(table *pgtemp.Table, total int64) error {
+		return execErr(conn, "UPDATE totals SET total = $1 WHERE id IN (TABLE "+table.SQL()+")", total)
+	}
+	eachWarmth(t, conn, func(table *pgtemp.Table) { require.NoError(t, update(table, 1)) })
+	exec(t, conn, "ALTER TABLE totals ALTER total TYPE int8")
+
+	first := load(t, conn, 1)
+	_ = update(first, 1<<40) // pgx too fails once
+	first.Release()
+	require.NoError(t, update(load(t, conn, 1), 1<<40))
+}

@@ -87,6 +87,7 @@ func (c *Conn) Carry(ctx context.Context, b Batch, q UserQuery, done func(kept b
 	var params pgx.ExtendedQueryBuilder
 	if !q.unprepared {
 		if err := q.encode(&params, c.conn.TypeMap(), description); err != nil {
+			c.prepared.forget(q.SQL) // a parameter's type may have changed
 			return nil, err
 		}
 	}
