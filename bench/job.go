@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
 )
 
 // The contenders' names.
@@ -62,8 +63,8 @@ type queryer interface {
 type method[T any] struct {
 	name  string
 	setUp string // once for each connection
-	// wrap gives the handle to use on a connection; nil is the connection itself.
-	wrap func(*pgx.Conn) queryer
+	// onWrapper is set if it needs a *pgtemp.Conn.
+	onWrapper bool
 	// lease does one load and its queries. nth counts from 1 within the caller's transaction, and is 0 outside one.
 	lease func(ctx context.Context, db queryer, in *input[T], nth int) error
 }
@@ -150,14 +151,12 @@ func (j *job[T]) open(ctx context.Context, m *method[T], url string) (*Runner, e
 		r.Close()
 		r.closers = nil
 		for i := range handles {
-			conn, err := pgx.ConnectConfig(ctx, config)
+			conn, err := j.connect(ctx, m, config)
 			if err != nil {
 				return err
 			}
 			r.closers = append(r.closers, func() { conn.Close(ctx) })
-			if handles[i] = conn; m.wrap != nil {
-				handles[i] = m.wrap(conn)
-			}
+			handles[i] = conn
 		}
 		return nil
 	}
@@ -175,6 +174,22 @@ func (j *job[T]) open(ctx context.Context, m *method[T], url string) (*Runner, e
 		r.Before = connect
 	}
 	return r, connect(ctx)
+}
+
+type connection interface {
+	queryer
+	Close(ctx context.Context) error
+}
+
+func (j *job[T]) connect(ctx context.Context, m *method[T], config *pgx.ConnConfig) (connection, error) {
+	if m.onWrapper && !j.cold {
+		return pgtemp.ConnectConfig(ctx, config)
+	}
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil || !m.onWrapper {
+		return conn, err
+	}
+	return pgtemp.Wrap(conn), nil // Connect would do some of the first lease's work before the clock starts
 }
 
 func (j *job[T]) openPool(ctx context.Context, m *method[T], url string) (*Runner, error) {

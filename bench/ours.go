@@ -16,11 +16,9 @@ func (j *job[T]) options() []pgtemp.Option {
 	return nil
 }
 
-func wrap(conn *pgx.Conn) queryer { return pgtemp.Wrap(conn) }
-
 func (j *job[T]) load() *method[T] {
 	opts := j.options()
-	return &method[T]{name: Ours, wrap: wrap, lease: func(ctx context.Context, db queryer, in *input[T], _ int) error {
+	return &method[T]{name: Ours, onWrapper: true, lease: func(ctx context.Context, db queryer, in *input[T], _ int) error {
 		if pool, ok := db.(*pgxpool.Pool); ok {
 			conn, err := pgtemp.Acquire(ctx, pool)
 			if err != nil {
@@ -40,7 +38,7 @@ func (j *job[T]) load() *method[T] {
 
 func (j *job[T]) with() *method[T] {
 	opts := j.options()
-	return &method[T]{name: OursWith, wrap: wrap, lease: func(ctx context.Context, db queryer, in *input[T], _ int) error {
+	return &method[T]{name: OursWith, onWrapper: true, lease: func(ctx context.Context, db queryer, in *input[T], _ int) error {
 		return pgtemp.With(ctx, db, in.rows, func(tx pgx.Tx, t *pgtemp.Table) error { return j.join(ctx, tx, t.SQL()+" k", in) }, opts...)
 	}}
 }

@@ -100,7 +100,7 @@ func OtherWays(size int) Case {
 	j := newJob(intLines("items", items), conditions{}, size)
 	columns := []pgtemp.Column{{Name: "id", Type: "int8"}, {Name: "note", Type: "text"}}
 	way := func(name string, lease func(context.Context, queryer, []line[int64]) (*pgtemp.Table, error)) *method[line[int64]] {
-		return &method[line[int64]]{name: name, wrap: wrap, lease: func(ctx context.Context, db queryer, in *input[line[int64]], _ int) error {
+		return &method[line[int64]]{name: name, onWrapper: true, lease: func(ctx context.Context, db queryer, in *input[line[int64]], _ int) error {
 			t, err := lease(ctx, db, in.rows)
 			if err != nil {
 				return err
@@ -109,7 +109,7 @@ func OtherWays(size int) Case {
 			return j.join(ctx, db, t.SQL()+" k", in)
 		}}
 	}
-	named := &method[line[int64]]{name: OursNamed, wrap: wrap, lease: func(ctx context.Context, db queryer, in *input[line[int64]], _ int) error {
+	named := &method[line[int64]]{name: OursNamed, onWrapper: true, lease: func(ctx context.Context, db queryer, in *input[line[int64]], _ int) error {
 		return pgtemp.With(ctx, db, in.rows, func(tx pgx.Tx, _ *pgtemp.Table) error { return j.join(ctx, tx, "wanted k", in) }, pgtemp.Named("wanted"))
 	}}
 	return j.compare(fmt.Sprintf("other ways/rows=%d", size), append(j.ordinary(), named,

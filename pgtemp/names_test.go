@@ -88,3 +88,13 @@ func TestClientsOfOneBackendShareItsTables(t *testing.T) {
 	require.Len(t, names, 1)
 	require.Len(t, tempTables(t, plain(t, url)), 1)
 }
+
+func TestLeaseSentThroughThePoolGetsAnErrorThatNamesTheFix(t *testing.T) {
+	t.Parallel()
+	pool := newPool(t, pgtest.URL(t), 2)
+	err := pgtemp.With(ctx, pool, keys(1), func(_ pgx.Tx, table *pgtemp.Table) error {
+		return execErr(pool, "TABLE "+table.SQL())
+	})
+	requireCode(t, err, "42P01")
+	require.ErrorContains(t, err, "through the callback's tx")
+}

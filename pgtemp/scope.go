@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/session"
 )
 
@@ -56,7 +59,20 @@ func (sc *scope) run(ctx context.Context, setUp func(*session.Session) error, fn
 	if setUpErr != nil {
 		return markTimeout(ctx, setUpErr)
 	}
-	return fn(callbackTx)
+	return explainMissingTable(fn(callbackTx))
+}
+
+// explainMissingTable adds the likely cause to a callback's error, if the server found no table
+// for a lease that has not been lost.
+func explainMissingTable(err error) error {
+	if err == nil || errors.Is(err, ErrLost) {
+		return err
+	}
+	failure := pipeline.ServerError(err)
+	if failure.Code != pgerrcode.UndefinedTable || !strings.Contains(failure.Message, "pg_temp.t_") {
+		return err
+	}
+	return fmt.Errorf("%w; a lease exists only on its own connection, so query it through the callback's tx", err)
 }
 
 // close ends the leases, then the transaction if the call began it, and closes the handle.

@@ -265,7 +265,7 @@ func (p *Pool[T, L]) Lease(id uint64) (*Lease[T, L], error) {
 			return nil, e.err()
 		}
 	}
-	return nil, fmt.Errorf("%w: lease %d ended long ago or belongs to another connection", ErrReleased, id)
+	return nil, fmt.Errorf("%w: lease %d is not on this connection, or ended long ago; send its SQL through the transaction or connection that took it", ErrReleased, id)
 }
 
 // Leases returns the unreleased leases, live or lost, oldest first.

@@ -15,8 +15,8 @@ import (
 // PostgreSQL's own limits. The server would cut a longer identifier short
 // without an error, so it is refused here.
 const (
-	MaxColumns    = 1600
-	MaxIdentifier = 63 // bytes
+	maxColumns    = 1600
+	maxIdentifier = 63 // bytes
 )
 
 // Column is one column of a shape.
@@ -59,8 +59,8 @@ type Shape struct {
 
 // Validate reports what would keep PostgreSQL from creating the shape as given.
 func (s *Shape) Validate() error {
-	if n := len(s.Columns); n == 0 || n > MaxColumns {
-		return fmt.Errorf("pgtemp: a table needs 1 to %d columns, not %d", MaxColumns, n)
+	if n := len(s.Columns); n == 0 || n > maxColumns {
+		return fmt.Errorf("pgtemp: a table needs 1 to %d columns, not %d", maxColumns, n)
 	}
 	if s.Name != "" {
 		if err := CheckIdentifier(s.Name); err != nil {
@@ -96,8 +96,8 @@ func CheckIdentifier(name string) error {
 	switch {
 	case name == "":
 		return errors.New("name is empty")
-	case len(name) > MaxIdentifier:
-		return fmt.Errorf("name %.80q is %d bytes long; the limit is %d", name, len(name), MaxIdentifier)
+	case len(name) > maxIdentifier:
+		return fmt.Errorf("name %.80q is %d bytes long; the limit is %d", name, len(name), maxIdentifier)
 	case strings.ContainsRune(name, 0) || !utf8.ValidString(name):
 		return fmt.Errorf("name %q holds a NUL or invalid UTF-8", name)
 	}

@@ -107,7 +107,7 @@ func (ld *loader) addStatisticsIfLarge(ctx context.Context, t *table, rows int) 
 	if rows <= pool.SmallRows || t.Shape().Class == pool.Large {
 		return
 	}
-	ld.registry.inBackground(ctx, func(ctx context.Context) error {
+	ld.registry.runMaintenance(ctx, func(ctx context.Context) error {
 		var hasThem, ownsIt bool // only the server knows, since a rollback undoes the change
 		err := ld.registry.query(ctx, pipeline.Statement{
 			SQL:  "SELECT relrowsecurity, pg_get_userbyid(relowner) = current_user FROM pg_class WHERE oid = " + regclass(t.Name()),

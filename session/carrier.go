@@ -18,13 +18,12 @@ import (
 func (st *Statement) canCarry(sql string, args []any) bool {
 	s := st.session
 	hasLoads := len(s.loader.pending) > 0
-	mayCheckTokens := s.tracker.mayMissRollback() && s.backend.status() == pipeline.InTx && !s.backend.wire.Busy()
-	if !hasLoads && !mayCheckTokens || st.via != nil {
+	if !hasLoads && !s.tracker.shouldCheckTokens() || st.via != nil {
 		return false
 	}
 	_, isPrepared := s.rewriter.prepared[sql]
 	return !isPrepared && sqltext.OneQuery(sql) && strings.Contains(sql, "pg_temp") &&
-		s.backend.wire.CanCarry(args) && (!hasLoads || s.loader.pendingCanRide())
+		s.backend.wire.CanCarry(args) && (!hasLoads || s.loader.canCarryPending())
 }
 
 // Carries reports whether work of ours is waiting to go with the statement, so that only

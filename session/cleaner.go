@@ -64,7 +64,7 @@ func (c *cleaner) runDue(ctx context.Context) {
 	until := maintenanceDeadline(ctx)
 	owed := &c.registry.owed
 	var err error
-	c.registry.inBackground(ctx, func(ctx context.Context) error {
+	c.registry.runMaintenance(ctx, func(ctx context.Context) error {
 		err = c.dropRetired(ctx, until)
 		if owed.sweep {
 			owed.sweep = c.backend.inTx()
@@ -104,7 +104,7 @@ func (c *cleaner) dropEndedNames(ctx context.Context) {
 			c.registry.forget(t) // it went with its transaction
 			continue
 		}
-		if !c.registry.inBackground(ctx, func(ctx context.Context) error { return c.dropNow(ctx, t) }) {
+		if !c.registry.runMaintenance(ctx, func(ctx context.Context) error { return c.dropNow(ctx, t) }) {
 			owed.dropNamed.Store(true)
 		}
 	}
@@ -127,12 +127,12 @@ func (c *cleaner) beforeBegin(ctx context.Context) {
 	for shape, rollbacks := range owed.create {
 		if rollbacks >= 2 {
 			delete(owed.create, shape)
-			c.registry.inBackground(ctx, func(ctx context.Context) error { return c.createIdle(ctx, shape) })
+			c.registry.runMaintenance(ctx, func(ctx context.Context) error { return c.createIdle(ctx, shape) })
 		}
 	}
-	if owed.reset {
-		owed.reset = false
-		c.registry.inBackground(ctx, c.resetBloated)
+	if owed.truncate {
+		owed.truncate = false
+		c.registry.runMaintenance(ctx, c.truncateBloated)
 	}
 }
 
@@ -153,7 +153,7 @@ func (c *cleaner) createIdle(ctx context.Context, shape *pool.Shape) error {
 	return nil
 }
 
-func (c *cleaner) resetBloated(ctx context.Context) error {
+func (c *cleaner) truncateBloated(ctx context.Context) error {
 	if err := c.registry.refreshFromCatalog(ctx, c.registry.pool.Tables(pool.Idle)); err != nil {
 		return err
 	}

@@ -100,7 +100,7 @@ func (c *cleaner) leaveClean(ctx context.Context) {
 	if len(c.tablesToEmpty()) == 0 && !c.registry.pool.HasSurplus() {
 		return
 	}
-	if !c.registry.inBackground(ctx, c.emptyIdle) {
+	if !c.registry.runMaintenance(ctx, c.emptyIdle) {
 		c.registry.disconnect(ctx, CauseClosed, errors.New("its tables could not be emptied"))
 	}
 }
@@ -194,7 +194,7 @@ func (c *cleaner) dropBeforeCommit(ctx context.Context, leases map[*table]*Lease
 	if !c.registry.pool.HasSurplus() {
 		return
 	}
-	if c.registry.inBackground(ctx, c.dropSurplus) {
+	if c.registry.runMaintenance(ctx, c.dropSurplus) {
 		return
 	}
 	left := slices.DeleteFunc(tables, func(t *table) bool { return t.State() != pool.Retired || !t.Data.exists() })
@@ -203,7 +203,7 @@ func (c *cleaner) dropBeforeCommit(ctx context.Context, leases map[*table]*Lease
 		batch.Guarded = append(batch.Guarded, asOwner(t.Name(), deleteAll(t).SQL)...)
 	}
 	if len(left) > 0 {
-		c.registry.inBackground(ctx, func(ctx context.Context) error { return c.registry.send(ctx, batch) })
+		c.registry.runMaintenance(ctx, func(ctx context.Context) error { return c.registry.send(ctx, batch) })
 	}
 }
 

@@ -35,11 +35,11 @@ type handout struct {
 	resultCheck []pipeline.Statement
 
 	// The latest try.
-	cannotReset bool
-	plan        plan
-	check       tableCheck
-	loadToken   string
-	created     bool
+	cannotTruncate bool
+	plan           plan
+	check          tableCheck
+	loadToken      string
+	created        bool
 }
 
 // loadRows takes a table and fills it: in one round trip from arrays, or by COPY in a second.
@@ -139,7 +139,7 @@ func (h *handout) withEnding(t *table, statements []pipeline.Statement) []pipeli
 	return statements
 }
 
-// maxTries allows for a dead name, an altered table and one that cannot be reset, in turn.
+// maxTries allows for a dead name, an altered table and one that cannot be truncated, in turn.
 const maxTries = 5
 
 // place takes a table and empties it. Any arrays go in the same round trip.
@@ -167,12 +167,12 @@ func (h *handout) place(ctx context.Context) error {
 func (h *handout) makePlan(t *table) {
 	h.plan = planLoad(situation{
 		exists: t.Data.exists(), hasStatistics: hasStatistics(t), size: t.Data.size, load: h.size,
-		inTx: h.loader.backend.inTx(), cannotReset: h.cannotReset, now: time.Now(), maxAge: h.loader.config.MaxTableAge,
+		inTx: h.loader.backend.inTx(), cannotTruncate: h.cannotTruncate, now: time.Now(), maxAge: h.loader.config.MaxTableAge,
 	})
 	h.plan.analyze = h.plan.analyze && !h.fromQuery
 }
 
-// errBloated makes a hand-out start again, with a reset.
+// errBloated makes a hand-out start again, with a TRUNCATE.
 var errBloated = errors.New("pgtemp: the table's last owner left it far bigger than expected")
 
 func (h *handout) send(ctx context.Context, t *table) error {
@@ -185,7 +185,9 @@ func (h *handout) send(ctx context.Context, t *table) error {
 	}
 	h.check.declare(t)
 	h.check.noteSize(t)
-	if h.plan.create || h.plan.reset || h.cannotReset || h.check.pages() <= 2*allowance(h.plan.budget, h.loader.backend.inTx() && !h.thenBegin) {
+	sizeMatters := !h.plan.create && !h.plan.truncate && !h.cannotTruncate
+	inUsersTx := h.loader.backend.inTx() && !h.thenBegin
+	if !sizeMatters || h.check.pages() <= 2*allowance(h.plan.budget, inUsersTx) {
 		return nil
 	}
 	if batch.Control != nil {
@@ -211,7 +213,7 @@ func (h *handout) addTo(ctx context.Context, batch *pipeline.Batch, t *table) er
 	}
 	batch.Guarded = append(batch.Guarded, h.check.statement(t, t.Data.definition, h.loadToken))
 	switch {
-	case h.plan.reset:
+	case h.plan.truncate:
 		if err := ld.cleaner.addTruncates(ctx, batch, t); err != nil {
 			return err
 		}
@@ -220,7 +222,7 @@ func (h *handout) addTo(ctx context.Context, batch *pipeline.Batch, t *table) er
 	}
 
 	if h.rows == nil {
-		if h.plan.create || h.plan.reset {
+		if h.plan.create || h.plan.truncate {
 			batch.Body = ld.backend.committing(batch.Body)
 		}
 		return nil
@@ -237,7 +239,7 @@ func (h *handout) addTo(ctx context.Context, batch *pipeline.Batch, t *table) er
 func (h *handout) create(ctx context.Context, t *table) (statements []pipeline.Statement) {
 	ld := h.loader
 	if ld.backend.leases == 0 {
-		ld.registry.inBackground(ctx, func(ctx context.Context) error { return ld.backend.sizeBuffers(ctx, restoreBuffersSQL) })
+		ld.registry.runMaintenance(ctx, func(ctx context.Context) error { return ld.backend.sizeBuffers(ctx, restoreBuffersSQL) })
 	}
 	if isNamed(t) {
 		statements = append(statements, pipeline.Statement{SQL: nameIsFreeSQL, Args: pipeline.Text(t.Name()), Prepare: true})
@@ -253,7 +255,7 @@ func (h *handout) placed(ctx context.Context, t *table) {
 		h.created = true
 		t.Data.emptied()
 		ld.tx.noteCreate(t)
-	case h.plan.reset:
+	case h.plan.truncate:
 		ld.cleaner.noteTruncated(t)
 	}
 	t.Data.size.budget = h.plan.budget
@@ -271,7 +273,7 @@ func (h *handout) placed(ctx context.Context, t *table) {
 	}
 	if h.plan.create && ld.backend.shared() {
 		// No client knows all the tables on a shared backend, so whoever adds one trims them.
-		ld.registry.inBackground(ctx, ld.cleaner.trimShared)
+		ld.registry.runMaintenance(ctx, ld.cleaner.trimShared)
 	}
 }
 
@@ -282,7 +284,7 @@ func (h *handout) finish() {
 	l.rows.Store(0)
 	l.noteAdded(h.size, h.plan.analyze)
 	if size := t.Data.size; size.budget > 0 && size.pages > size.budget {
-		ld.registry.owed.reset = true
+		ld.registry.owed.truncate = true
 	}
 	if h.thenBegin {
 		ld.tx.levels.Begin()

@@ -61,7 +61,8 @@ func (s *Session) lease(ctx context.Context, req Request, load func(*handout) er
 	if err := s.enterLeavingLoads(ctx); err != nil {
 		return nil, err
 	}
-	defer s.restarts.postpone()()
+	resume := s.restarts.suspend()
+	defer resume()
 	l := &Lease{session: s, request: req, exposed: req.Scope != nil && req.Scope.exposed}
 	if req.Refill == nil {
 		l.request.Rows = nil // the lease must not keep them in memory
@@ -157,7 +158,8 @@ func (l *Lease) use(ctx context.Context, work func() error) error {
 	if err := s.enterLeavingLoads(ctx); err != nil {
 		return lossOf([]*Lease{l}, err)
 	}
-	defer s.restarts.postpone()()
+	resume := s.restarts.suspend()
+	defer resume()
 	if s.tracker.mayMissRollback() {
 		s.tracker.checkTokens(ctx, l)
 	}
@@ -173,7 +175,8 @@ func (s *Session) refill(ctx context.Context, l *Lease) error {
 	if err == nil || l.Ended() != nil || s.backend.closed() || s.backend.status() == pipeline.Aborted {
 		return err
 	}
-	defer s.restarts.postpone()()
+	resume := s.restarts.suspend()
+	defer resume()
 	if err := s.enter(ctx); err != nil {
 		return lossOf([]*Lease{l}, err)
 	}

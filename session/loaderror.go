@@ -19,7 +19,7 @@ func (h *handout) handleLoadError(t *table, err error) (again bool, _ error) {
 		return true, err
 	}
 	aborted := ld.backend.status() == pipeline.Aborted
-	if h.plan.create || h.plan.reset {
+	if h.plan.create || h.plan.truncate {
 		if h.plan.create && aborted {
 			ld.tx.noteCreate(t)
 		} else {
@@ -39,8 +39,8 @@ func (h *handout) handleLoadError(t *table, err error) (again bool, _ error) {
 	case definitionUnchanged.Failed(err):
 		t.Retire()
 		return true, err
-	case h.plan.reset && (code == pgerrcode.ObjectInUse || code == pgerrcode.ReadOnlySQLTransaction):
-		h.cannotReset = true // a cursor is open on it, or the transaction allows DELETE but no DDL
+	case h.plan.truncate && (code == pgerrcode.ObjectInUse || code == pgerrcode.ReadOnlySQLTransaction):
+		h.cannotTruncate = true // a cursor is open on it, or the transaction allows DELETE but no DDL
 		return true, err
 	}
 	if h.plan.create && !aborted && code != pgerrcode.QueryCanceled && !isNamed(t) {

@@ -36,9 +36,9 @@ func (h *handout) postpone() bool {
 	if err != nil {
 		return false
 	}
-	// An empty table always needs a reset, unless its owner first appends to it.
+	// An empty table always needs a TRUNCATE, unless its owner first appends to it.
 	awaitsAppend := h.rows != nil && h.rows.Count == 0 && !h.thenBegin && t.Data.presence == present
-	if !h.canRide() && !awaitsAppend {
+	if !h.planForCarrying() && !awaitsAppend {
 		return false
 	}
 	l.pending = true
@@ -50,9 +50,9 @@ func (h *handout) postpone() bool {
 	return true
 }
 
-// canRide plans the load, and reports whether it can go with a statement of the user's.
+// planForCarrying plans the load, and reports whether it can go with a statement of the user's.
 // Catalog work cannot, because it turns off synchronous_commit.
-func (h *handout) canRide() bool {
+func (h *handout) planForCarrying() bool {
 	t := h.lease.table()
 	h.makePlan(t)
 	return t.Data.presence == present && t.State() == pool.Leased && !h.plan.writesCatalog() && !h.loader.registry.markers.Incident()
@@ -165,13 +165,13 @@ func (ld *loader) beginWithoutLoad(ctx context.Context) {
 	ld.tx.levels.Begin()
 }
 
-// pendingCanRide reports whether there are pending loads, and all can go with the next statement.
-func (ld *loader) pendingCanRide() bool {
+// canCarryPending reports whether there are pending loads, and all can go with the next statement.
+func (ld *loader) canCarryPending() bool {
 	if len(ld.pending) == 0 || ld.backend.wire.Busy() || ld.backend.status() == pipeline.Aborted {
 		return false
 	}
 	ld.dropEndedPending()
-	return len(ld.pending) > 0 && !slices.ContainsFunc(ld.pending, func(h *handout) bool { return !h.lease.isLive() || !h.canRide() })
+	return len(ld.pending) > 0 && !slices.ContainsFunc(ld.pending, func(h *handout) bool { return !h.lease.isLive() || !h.planForCarrying() })
 }
 
 // pendingBatch returns the statements of the pending loads.

@@ -34,31 +34,31 @@ func (n loadSize) pages() int { return n.stored() / pageSize }
 
 // situation is all that the plan of a hand-out depends on.
 type situation struct {
-	exists        bool
-	hasStatistics bool
-	size          tableSize
-	load          loadSize
-	inTx          bool
-	cannotReset   bool // a cursor is open on the table, or the transaction is read-only
-	now           time.Time
-	maxAge        time.Duration
+	exists         bool
+	hasStatistics  bool
+	size           tableSize
+	load           loadSize
+	inTx           bool
+	cannotTruncate bool // a cursor is open on the table, or the transaction is read-only
+	now            time.Time
+	maxAge         time.Duration
 }
 
 // plan is the catalog work that goes with a load. A warm load has none.
 type plan struct {
-	create, reset, analyze bool
+	create, truncate, analyze bool
 	// budget is the pages of dead rows that the load puts up with.
 	budget int
 }
 
-func (p plan) writesCatalog() bool { return p.create || p.reset || p.analyze }
+func (p plan) writesCatalog() bool { return p.create || p.truncate || p.analyze }
 
 // planLoad decides how a table is made ready for a load.
 func planLoad(s situation) plan {
 	p := plan{create: !s.exists, budget: s.budget()}
-	worn := s.size.pages > allowance(p.budget, s.inTx) || s.size.bytes > maxDeadBytes || s.now.Sub(s.size.resetAt) > s.maxAge
-	p.reset = s.exists && worn && !s.cannotReset
-	p.analyze = p.create || p.reset || s.hasStatistics || s.size.misestimates(s.load.rows, s.size.pages+s.load.pages())
+	needsTruncate := s.size.pages > allowance(p.budget, s.inTx) || s.size.bytes > maxDeadBytes || s.now.Sub(s.size.emptiedAt) > s.maxAge
+	p.truncate = s.exists && needsTruncate && !s.cannotTruncate
+	p.analyze = p.create || p.truncate || s.hasStatistics || s.size.misestimates(s.load.rows, s.size.pages+s.load.pages())
 	return p
 }
 
@@ -68,12 +68,12 @@ func (s *situation) budget() int {
 	if s.load.rows == 0 || s.load.rows > pool.SmallRows {
 		return 0
 	}
-	// Every scan pays for the dead pages, and a reset's cost is shared by the loads
+	// Every scan pays for the dead pages, and a TRUNCATE's cost is shared by the loads
 	// before it. The sum is least near the square root of a load's growth.
 	return max(minBudget, int(budgetScale*math.Sqrt(float64(s.load.stored())/pageSize)))
 }
 
-// allowance returns the dead pages past which a table is reset. In a transaction a reset also
+// allowance returns the dead pages past which a table is truncated. In a transaction that also
 // makes the user's commit wait for the disk, so it is better left for just before the next BEGIN.
 func allowance(budget int, inTx bool) int {
 	if inTx {

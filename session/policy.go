@@ -39,8 +39,8 @@ func (r *restarts) startClock() {
 	r.notBefore = time.Time{}
 }
 
-// postpone keeps the policy from restarting until its result is called.
-func (r *restarts) postpone() (resume func()) {
+// suspend keeps the policy from restarting until its result is called.
+func (r *restarts) suspend() (resume func()) {
 	r.postponed++
 	return func() { r.postponed-- }
 }
@@ -50,8 +50,8 @@ func (r *restarts) isDue(config *Config, leases int) bool {
 		return false
 	}
 	old := config.RestartAge > 0 && float64(time.Since(r.since)) >= r.share*float64(config.RestartAge)
-	worn := config.RestartLeases > 0 && float64(leases) >= r.share*float64(config.RestartLeases)
-	return (old || worn) && !time.Now().Before(r.notBefore)
+	needsTruncate := config.RestartLeases > 0 && float64(leases) >= r.share*float64(config.RestartLeases)
+	return (old || needsTruncate) && !time.Now().Before(r.notBefore)
 }
 
 func (s *Session) restartIfDue(ctx context.Context) {
@@ -114,5 +114,5 @@ func (s *Session) saveSettings(ctx context.Context) {
 		settings.SkipSave()
 		return
 	}
-	s.registry.inBackground(ctx, func(ctx context.Context) error { return s.registry.observe(ctx, settings.Save(ctx, s.backend.conn)) })
+	s.registry.runMaintenance(ctx, func(ctx context.Context) error { return s.registry.observe(ctx, settings.Save(ctx, s.backend.conn)) })
 }

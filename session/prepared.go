@@ -152,14 +152,14 @@ func (rw *rewriter) followPrepared(ctx context.Context, sent *script) {
 			declares = declares[1:]
 			rw.declared[part.Name] = p
 			if repeated {
-				rw.registry.inBackground(ctx, func(ctx context.Context) error { return rw.registry.query(ctx, pipeline.Statement{SQL: p.text}) })
+				rw.registry.runMaintenance(ctx, func(ctx context.Context) error { return rw.registry.query(ctx, pipeline.Statement{SQL: p.text}) })
 			}
 		case part.Verb == sqltext.DiscardAll, part.Verb == sqltext.Deallocate && part.Name == "":
-			repeated = rw.registry.inBackground(ctx, rw.deallocateAll)
+			repeated = rw.registry.runMaintenance(ctx, rw.deallocateAll)
 		case part.Verb == sqltext.Deallocate:
 			delete(rw.declared, part.Name)
 			if repeated {
-				rw.registry.inBackground(ctx, func(ctx context.Context) error { return rw.deallocate(ctx, part.Name) })
+				rw.registry.runMaintenance(ctx, func(ctx context.Context) error { return rw.deallocate(ctx, part.Name) })
 			}
 		}
 	}

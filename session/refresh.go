@@ -98,8 +98,8 @@ func (r *registry) noteFound(t *table, entry *catalogEntry, xid string) {
 	size := &t.Data.size
 	size.statRows = entry.statRows
 	size.statPages = entry.statPages
-	if size.resetAt.IsZero() {
-		size.resetAt = time.Now()
+	if size.emptiedAt.IsZero() {
+		size.emptiedAt = time.Now()
 	}
 	switch t.Data.definition {
 	case "":
@@ -144,7 +144,7 @@ func (r *registry) refreshAltered(ctx context.Context, tables []*table) {
 	}
 	backendIsGone := r.backend.shared() && !r.backend.inTx()
 	if len(tables) > 0 && r.backend.status() != pipeline.Aborted && !backendIsGone {
-		r.inBackground(ctx, func(ctx context.Context) error { return r.refreshFromCatalog(ctx, tables) })
+		r.runMaintenance(ctx, func(ctx context.Context) error { return r.refreshFromCatalog(ctx, tables) })
 	}
 }
 

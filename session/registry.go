@@ -33,8 +33,8 @@ type owedWork struct {
 	dropNamed atomic.Bool
 	// empty is set when a scope could not reach the connection to empty its tables.
 	empty atomic.Bool
-	// reset is set when a table may be bloated, and a rollback would undo a TRUNCATE.
-	reset bool
+	// truncate is set when a table may be bloated, and a rollback would undo a TRUNCATE.
+	truncate bool
 	// sweep is set when a rollback may bring back a table that has been forgotten.
 	sweep bool
 	// create counts, for each shape, the creations that were rolled back.
@@ -69,9 +69,9 @@ func (r *registry) query(ctx context.Context, st pipeline.Statement) error {
 	return r.observe(ctx, r.backend.wire.Query(ctx, st))
 }
 
-// inBackground runs work that the user did not ask for, and so gets no error from.
+// runMaintenance runs work that the user did not ask for, and so gets no error from.
 // It reports whether the work succeeded.
-func (r *registry) inBackground(ctx context.Context, work func(context.Context) error) bool {
+func (r *registry) runMaintenance(ctx context.Context, work func(context.Context) error) bool {
 	ctx, cancel := pipeline.Detach(ctx)
 	defer cancel()
 	err := work(ctx)

@@ -85,7 +85,8 @@ func (sc *Scope) WithRelation(ctx context.Context, req RelationRequest, use func
 		return pipeline.ErrBusy
 	}
 	s.catchUp(ctx)
-	defer s.restarts.postpone()()
+	resume := s.restarts.suspend()
+	defer resume()
 	mode := req.Mode
 	if mode == 0 {
 		mode = s.backend.wire.Mode()

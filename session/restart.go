@@ -24,12 +24,14 @@ func (s *Session) restart(ctx context.Context, byPolicy bool) error {
 	if s.backend.wire.Busy() {
 		return pipeline.ErrBusy
 	}
-	defer s.restarts.postpone()()
+	resume := s.restarts.suspend()
+	defer resume()
 	if !s.backend.inTx() {
 		s.catchUp(ctx)
 	}
 	alive := s.isAlive(ctx)
-	if err := s.loader.sendPending(ctx); alive && err != nil {
+	err := s.loader.sendPending(ctx)
+	if alive && err != nil {
 		return s.restartError(ctx, err)
 	}
 	if err := s.checkRestart(ctx, alive, byPolicy); err != nil {
@@ -165,12 +167,12 @@ func (s *Session) swap(ctx context.Context, next *Session, moved map[*table]bool
 		}
 		t.Data.doubt()
 		t.Data.definition = ""
-		t.Data.size.resetAt = time.Now()
+		t.Data.size.emptiedAt = time.Now()
 		if l := holder(t); l != nil {
 			l.loadToken = ""
 		}
 	}
-	s.registry.inBackground(ctx, s.registry.refreshAll)
+	s.registry.runMaintenance(ctx, s.registry.refreshAll)
 	s.registry.log.Emit(events.Event{Kind: events.Restart, Detail: fmt.Sprintf("%d leases moved", len(moved))})
 }
 
@@ -180,7 +182,8 @@ func (s *Session) refillLost(ctx context.Context) error {
 		if l.request.Refill == nil || l.isLive() {
 			continue
 		}
-		if err := s.refill(ctx, l); !errors.Is(err, pool.ErrReleased) {
+		err := s.refill(ctx, l)
+		if !errors.Is(err, pool.ErrReleased) {
 			failures = append(failures, err)
 		}
 	}

@@ -121,7 +121,7 @@ func (rw *rewriter) checkLease(ctx context.Context, sc *script, l *Lease) error 
 	if slices.Contains(sc.leases, l) {
 		return sc.rollbacks.refuse(l)
 	}
-	if rw.tracker.mayMissRollback() && rw.backend.status() == pipeline.InTx && !rw.backend.wire.Busy() {
+	if rw.tracker.shouldCheckTokens() {
 		if !sc.checksLater {
 			rw.tracker.checkTokens(ctx, l)
 		} else if l.loadToken != "" && l.isLive() {

@@ -5,7 +5,8 @@
 // leases to a connection layer of your own: call [For], take leases with [Session.Lease],
 // and send every statement of the user's through [Session.Run].
 //
-// A Session only puts its parts in order. Each part has one job, and sees only those above it:
+// A Session handles scopes, statements, refills and restarts. The rest is done by parts that
+// each have one job, and hold only those above them:
 //
 //	backend   the connection, and what kind of server is behind it
 //	openTx    the levels of the open transaction
@@ -73,7 +74,7 @@ func (s *Session) InTx() bool { return s.backend.inTx() || s.loader.beginIsPendi
 // that took it then first asks the server whether its load still stands.
 func (s *Session) MarkUnwatched() {
 	if len(s.loader.pending) > 0 && !s.backend.wire.Busy() {
-		s.registry.inBackground(context.Background(), s.loader.sendPending)
+		s.registry.runMaintenance(context.Background(), s.loader.sendPending)
 	}
 	s.backend.userHasConn = true
 	s.tx.markUnwatched()
@@ -88,7 +89,8 @@ func (s *Session) Do(ctx context.Context, work func(*pgx.Conn) error) error {
 	if err := s.enter(ctx); err != nil {
 		return err
 	}
-	defer s.restarts.postpone()()
+	resume := s.restarts.suspend()
+	defer resume()
 	return s.registry.observe(ctx, work(s.backend.conn))
 }
 

@@ -62,10 +62,10 @@ type tableSQL struct {
 
 // tableSize is what decides when a table is truncated and analyzed.
 type tableSize struct {
-	pages   int
-	bytes   int // at most this many are in the TOAST table, which pages leaves out
-	budget  int // pages of dead rows that its last load would put up with
-	resetAt time.Time
+	pages     int
+	bytes     int // at most this many are in the TOAST table, which pages leaves out
+	budget    int // pages of dead rows that its last load would put up with
+	emptiedAt time.Time
 	// statRows and statPages are what the planner believes. statPages is zero if it has no row count.
 	statRows, statPages int
 }
@@ -90,7 +90,7 @@ func (s *tableState) doubt() {
 func (s *tableState) emptied() {
 	s.presence = present
 	s.seenIn = ""
-	s.size = tableSize{budget: s.size.budget, resetAt: time.Now()}
+	s.size = tableSize{budget: s.size.budget, emptiedAt: time.Now()}
 }
 
 // dropped notes a DROP.

@@ -195,7 +195,7 @@ func (s *Session) followResets(ctx context.Context, sent []sqltext.Statement) {
 			s.restarts.settings.NoteReset()
 		}
 		if part.Verb == sqltext.DiscardAll || part.Verb == sqltext.DiscardTemp {
-			s.registry.inBackground(ctx, s.registry.refreshAll)
+			s.registry.runMaintenance(ctx, s.registry.refreshAll)
 		}
 	}
 }

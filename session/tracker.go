@@ -18,6 +18,11 @@ type tracker struct {
 // mayMissRollback reports whether one can be sent around the session, so that only a token shows it.
 func (tr *tracker) mayMissRollback() bool { return !tr.tx.isWatched() || tr.backend.userHasConn }
 
+// shouldCheckTokens reports whether that is so now, and the server can be asked.
+func (tr *tracker) shouldCheckTokens() bool {
+	return tr.mayMissRollback() && tr.backend.status() == pipeline.InTx && !tr.backend.wire.Busy()
+}
+
 // catchUp notices a transaction that began or ended around the session, and a dead connection.
 func (tr *tracker) catchUp(ctx context.Context) {
 	switch {
@@ -117,7 +122,7 @@ func (tr *tracker) askServer(ctx context.Context) {
 	}
 	for _, r := range pending {
 		if r.Changed {
-			tr.registry.owed.reset = true
+			tr.registry.owed.truncate = true
 		}
 	}
 	tr.checkTokens(ctx, leases...)
@@ -146,7 +151,7 @@ func (tr *tracker) undo(undone records) {
 		case r.Changed:
 			t.Data.doubt()
 			tr.registry.noteEnded(t)
-			owed.reset = true
+			owed.truncate = true
 		}
 	}
 }

@@ -168,8 +168,9 @@ func (r *Rows) Close() {
 	if r.reader != nil {
 		_, serverErr = r.reader.Close()
 	}
-	if err := r.pipeline.Close(); serverErr == nil {
-		serverErr = err
+	closeErr := r.pipeline.Close()
+	if serverErr == nil {
+		serverErr = closeErr
 	}
 	r.err = r.Rows.Err()
 	if r.err == nil {

@@ -22,7 +22,8 @@ func (c *Conn) Describe(ctx context.Context, sql string) (*pgconn.StatementDescr
 		p.SendQueryParams(endGuard, nil, nil, nil, nil)
 	}
 	description, inGuard, err := readDescription(p)
-	if closeErr := p.Close(); err == nil {
+	closeErr := p.Close()
+	if err == nil {
 		err = closeErr
 	}
 	if err != nil {

@@ -57,7 +57,8 @@ func (c *Conn) sendOnce(ctx context.Context, b *Batch) error {
 	p := c.conn.PgConn().StartPipeline(traced)
 	c.queue(p, &t)
 	succeeded, err := c.read(p, t.all)
-	if closeErr := p.Close(); err == nil {
+	closeErr := p.Close()
+	if err == nil {
 		err = closeErr
 	}
 	traceEnd(pgconn.CommandTag{}, err)

@@ -32,12 +32,12 @@ type DB interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-// carrier is a statement that is never run. It is valid and takes one argument, for
+// borrowSQL is a statement that is never run. It is valid and takes one argument, for
 // the handles that prepare whatever they are given.
-const carrier = "SELECT $1::text AS pgtemp"
+const borrowSQL = "SELECT $1::text AS pgtemp"
 
 // borrower asks for the connection behind a handle, since a *sql.Tx has no Raw. It travels as
-// the carrier's argument. Our driver looks for it there, and stdlib passes it to pgx, which
+// that statement's argument. Our driver looks for it there, and stdlib passes it to pgx, which
 // calls a QueryRewriter. Either way fn runs with the idle connection, under database/sql's lock.
 type borrower struct {
 	// fn gets our driver's connection too, which is nil on stdlib.
@@ -74,7 +74,7 @@ func (b *borrower) RewriteQuery(_ context.Context, raw *pgx.Conn, _ string, _ []
 func borrow(ctx context.Context, db DB, fn func(*pgx.Conn, *conn) error) error {
 	b := &borrower{fn: fn}
 	err := reach(&b.called, func() error {
-		_, err := db.ExecContext(context.WithValue(ctx, borrowerKey{}, b), carrier, b)
+		_, err := db.ExecContext(context.WithValue(ctx, borrowerKey{}, b), borrowSQL, b)
 		return err
 	})
 	if !b.called {

@@ -60,7 +60,7 @@ func (c *conn) lendTo(b *borrower) error {
 	return nil
 }
 
-// CheckNamedValue serves a borrower, and stops its carrier before a wrapper of the driver
+// CheckNamedValue serves a borrower, and stops its statement before a wrapper of the driver
 // can report that as a statement. pgx takes every other argument as it is.
 func (c *conn) CheckNamedValue(arg *driver.NamedValue) error {
 	b, ok := arg.Value.(*borrower)

@@ -72,7 +72,7 @@ func (st *statement) finish(err error) error {
 // bindInputs unpacks a statement from Query. Left to pgx, that would come after the session's check.
 func (c *conn) bindInputs(ctx context.Context, query string, args []any) (string, []any, error) {
 	_, rewriter, _ := pipeline.SplitArgs(args)
-	packed, ok := rewriter.(*carried)
+	packed, ok := rewriter.(*packedStatement)
 	if !ok {
 		return query, args, nil
 	}
@@ -108,11 +108,11 @@ func badConnIfUnsent(err error) error {
 	return err
 }
 
-// isCarrier allows for the comment that instrumentation may add.
-func isCarrier(query string) bool { return strings.Contains(query, carrier) }
+// isBorrowSQL allows for the comment that instrumentation may add.
+func isBorrowSQL(query string) bool { return strings.Contains(query, borrowSQL) }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if isCarrier(query) {
+	if isBorrowSQL(query) {
 		b, ok := ctx.Value(borrowerKey{}).(*borrower)
 		if ok {
 			return driver.RowsAffected(0), c.lendTo(b)

@@ -52,14 +52,19 @@ func LoadQuery(ctx context.Context, db DB, query string, args []any, opts ...pgt
 	if err != nil {
 		return nil, err
 	}
+	return pgtemp.LoadQuery(ctx, handle, query, positional(args), opts...)
+}
+
+// positional takes the names off arguments, since the driver goes by position.
+func positional(args []any) []any {
 	args = slices.Clone(args)
 	for i, arg := range args {
 		named, ok := arg.(sql.NamedArg)
 		if ok {
-			args[i] = named.Value // the driver goes by position
+			args[i] = named.Value
 		}
 	}
-	return pgtemp.LoadQuery(ctx, handle, query, args, opts...)
+	return args
 }
 
 // Create is Load for an empty table with the given columns.

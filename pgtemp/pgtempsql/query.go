@@ -24,7 +24,7 @@ func Query[T any](ctx context.Context, db DB, rows []T, query string, args ...an
 	if ownBeginner(db) != nil {
 		return nil, fmt.Errorf("pgtemp: Query would go around the BeginTx of a %T; call that, and pass the *sql.Tx", db)
 	}
-	c := newCarried(rows, query, args, caller())
+	c := packStatement(rows, query, args, caller())
 	var result *sql.Rows
 	err := c.send(db, func(query string, args []any) (err error) {
 		result, err = db.QueryContext(ctx, query, args...) //nolint:rowserrcheck // the caller's
@@ -40,7 +40,7 @@ func Query[T any](ctx context.Context, db DB, rows []T, query string, args ...an
 // Exec is Query for a statement that returns no rows. On a type that has a BeginTx of its own,
 // it works in a transaction from that method.
 func Exec[T any](ctx context.Context, db DB, rows []T, query string, args ...any) (sql.Result, error) {
-	c := newCarried(rows, query, args, caller())
+	c := packStatement(rows, query, args, caller())
 	var result sql.Result
 	exec := func(db DB) error {
 		return c.send(db, func(query string, args []any) (err error) {
@@ -64,27 +64,21 @@ func Exec[T any](ctx context.Context, db DB, rows []T, query string, args ...any
 // Rows is pgtemp.Rows.
 func Rows[T any](rows []T, opts ...pgtemp.Option) pgtemp.Relation { return pgtemp.Rows(rows, opts...) }
 
-// carried is a whole statement in one argument.
-type carried struct {
+// packedStatement is a whole statement in one argument.
+type packedStatement struct {
 	st     input.Statement
 	bound  input.Bound
 	called bool
 }
 
-func newCarried[T any](rows []T, query string, args []any, site uintptr) *carried {
+func packStatement[T any](rows []T, query string, args []any, site uintptr) *packedStatement {
 	opts, args := input.Split[pgtemp.Option](args)
-	for i, arg := range args {
-		named, isNamed := arg.(sql.NamedArg)
-		if isNamed {
-			args[i] = named.Value // the driver goes by position
-		}
-	}
-	return &carried{st: input.Statement{SQL: query, Args: args, Rows: Rows(rows, opts...), NoTable: true, Owner: pool.Owner{PC: site}}}
+	return &packedStatement{st: input.Statement{SQL: query, Args: positional(args), Rows: Rows(rows, opts...), NoTable: true, Owner: pool.Owner{PC: site}}}
 }
 
 // send calls a method of db with the text and the arguments that bring the statement to pgx.
-func (c *carried) send(db DB, method func(query string, args []any) error) error {
-	query := carrier
+func (c *packedStatement) send(db DB, method func(query string, args []any) error) error {
+	query := borrowSQL
 	switch db.(type) {
 	case *sql.DB, *sql.Conn, *sql.Tx: // they prepare nothing, so tracers may as well see the statement
 		query = c.st.SQL
@@ -93,7 +87,7 @@ func (c *carried) send(db DB, method func(query string, args []any) error) error
 	return c.bound.Observe(err)
 }
 
-func (c *carried) RewriteQuery(ctx context.Context, conn *pgx.Conn, _ string, _ []any) (_ string, _ []any, err error) {
+func (c *packedStatement) RewriteQuery(ctx context.Context, conn *pgx.Conn, _ string, _ []any) (_ string, _ []any, err error) {
 	c.called = true
 	s := session.For(conn)
 	c.bound, err = input.Bind(ctx, s, s.Scope(true), c.st)
