@@ -164,6 +164,15 @@ func (p *plan) mayBeNull(i int) bool {
 	return c == nil || !c.NotNull
 }
 
+func (p *plan) keyMayBeNull() bool {
+	for i := range p.key.Parts {
+		if p.mayBeNull(i) {
+			return true
+		}
+	}
+	return false
+}
+
 // sameKey returns the condition that the stored row has these values for its key.
 func (p *plan) sameKey(values []string, nullsEqual bool) string {
 	conditions := []string{p.indexed(storedRow)}
@@ -171,11 +180,16 @@ func (p *plan) sameKey(values []string, nullsEqual bool) string {
 		same := stored + " = " + values[i]
 		if nullsEqual && p.mayBeNull(i) { // IS NOT DISTINCT FROM could use no index
 			same = "(" + same + " OR " + stored + " IS NULL AND " + values[i] + " IS NULL)"
+			// An OR cannot be hashed, so a join would go by the other parts alone, in quadratic time.
+			same += " AND " + sameOrBothNull(stored, values[i])
 		}
 		conditions = append(conditions, same)
 	}
 	return and(conditions...)
 }
+
+// sameOrBothNull is IS NOT DISTINCT FROM in a form that a join can hash or merge. Arrays take NULLs for equal.
+func sameOrBothNull(a, b string) string { return "ARRAY[" + a + "] = ARRAY[" + b + "]" }
 
 // matches returns the condition that the input row stands for the stored row.
 func (p *plan) matches() string {

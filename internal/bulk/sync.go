@@ -56,8 +56,8 @@ func (s *statement) addMissing() {
 	storedKey := s.keyNames("stored.")
 	var same []string
 	for i, given := range s.keyOf(inputRow) {
-		if s.key.NullsEqual && s.mayBeNull(i) { // arrays take NULLs for equal, and can be hashed
-			same = append(same, "ARRAY["+storedKey[i]+"] = ARRAY["+given+"]")
+		if s.key.NullsEqual && s.mayBeNull(i) {
+			same = append(same, sameOrBothNull(storedKey[i], given))
 		} else {
 			same = append(same, storedKey[i]+" = "+given)
 		}
@@ -75,8 +75,35 @@ func (s *statement) addMissing() {
 // have moved a row. The CASE keeps the planner from starting with the scope, whose size it may misjudge.
 func (s *statement) addRemoval(turn string) {
 	stillDue := "CASE WHEN missing.pgtemp_missing THEN " + and(s.scope(), s.isUnmarked()) + " END"
-	condition := and(turn, s.sameKey(s.keyNames("missing."), true), stillDue)
-	s.add("pgtemp_removed", s.removalUsing("pgtemp_missing missing")+" WHERE "+condition+" RETURNING true")
+	condition := and(turn, s.sameKey(s.keyNames("missing."), false), stillDue)
+	byKey := s.removalUsing("pgtemp_missing missing") + " WHERE " + condition + " RETURNING true"
+	if !s.keyMayBeNull() {
+		s.add("pgtemp_removed", byKey)
+		return
+	}
+	// One join for both kinds of key would need an OR, which can run in quadratic time.
+	s.add("pgtemp_removed_by_key", byKey)
+	s.add("pgtemp_removed_with_null", s.removalOfNullKeys(turn))
+	s.add("pgtemp_removed", "TABLE pgtemp_removed_by_key UNION ALL TABLE pgtemp_removed_with_null")
+}
+
+// removalOfNullKeys deletes or marks the missing rows that have a NULL in their key. Unless the
+// index takes NULLs for equal, no input row can stand for such a row, so all of them are missing.
+func (s *statement) removalOfNullKeys(turn string) string {
+	missing := " FROM pgtemp_missing WHERE " + hasNull(s.keyNames(""))
+	conditions := []string{turn, hasNull(s.keyOf(storedRow)), s.scope(), s.isUnmarked()}
+	if s.key.NullsEqual {
+		inArray := func(_ int, value string) string { return "ARRAY[" + value + "]" }
+		// IS TRUE keeps the subquery from becoming a join, so it is hashed.
+		isMissing := "((" + sqltext.List(s.keyOf(storedRow), inArray) + ") IN (SELECT " + sqltext.List(s.keyNames(""), inArray) + missing + ")) IS TRUE"
+		conditions = append(conditions, isMissing)
+	}
+	return s.removalUsing("(SELECT"+missing+" LIMIT 1) missing") + " WHERE " + and(conditions...) + " RETURNING true"
+}
+
+// hasNull returns the condition that one of the values is NULL, in a form that the planner takes to be rare.
+func hasNull(values []string) string {
+	return "least(num_nulls(" + strings.Join(values, ", ") + "), 1) = 1"
 }
 
 // removesFirst reports whether the missing rows must go before the feed is written, because they

@@ -81,14 +81,25 @@ func (s *statement) isUnmarked() string {
 	return "NOT (" + s.isMarked() + ")"
 }
 
+// matchesAnd returns the condition that the input row stands for the stored row, and that another holds.
+// If the planner takes that one to leave a single stored row, as for a tenant newer than the statistics, it
+// reads the whole input for each. So where the key has an index, a CASE holds it back until the rows are joined.
+func (s *statement) matchesAnd(condition string) string {
+	if s.key.OID == 0 || condition == "true" {
+		return and(s.matches(), condition)
+	}
+	joined := "num_nulls(" + s.keyOf(inputRow)[0] + ") >= 0"
+	return and(s.matches(), "CASE WHEN "+joined+" THEN "+condition+" END")
+}
+
 func (s *statement) addUpdate() {
 	set, condition := s.setAndCondition(func(c *column) string { return "excluded." + s.omittedFlag(c) })
-	rows, condition := s.lockFirst(and(s.matches(), condition), "NO KEY UPDATE")
+	rows, condition := s.lockFirst(s.matchesAnd(condition), "NO KEY UPDATE")
 	s.addWrite("UPDATE "+s.table.Name+" t SET "+set+" FROM "+rows+" WHERE "+condition, "excluded."+ordinalColumn, "false")
 }
 
 func (s *statement) addDelete() {
-	rows, condition := s.lockFirst(and(s.matches(), and(s.clauses.where...), s.isUnmarked()), s.removalLock())
+	rows, condition := s.lockFirst(s.matchesAnd(and(append(slices.Clone(s.clauses.where), s.isUnmarked())...)), s.removalLock())
 	if s.countsByTag() {
 		condition = and(s.unchanged, condition)
 	}
