@@ -27,6 +27,7 @@ func (a *analysis) meet(side, other span) {
 	group := side
 	if a.isAny(side.start, "any", "all", "some") {
 		group.start++
+		group = a.withoutArrayOfQuery(group)
 	}
 	sub, isSubquery := a.subqueries[group.start]
 	if isSubquery && a.isGroup(group) {
@@ -40,6 +41,20 @@ func (a *analysis) meet(side, other span) {
 	for i, partner := range a.partners(other, len(elements)) {
 		a.meet(elements[i], partner)
 	}
+}
+
+// withoutArrayOfQuery turns "(ARRAY(SELECT …))" into "(SELECT …)", which means the same after ANY.
+func (a *analysis) withoutArrayOfQuery(group span) span {
+	if !a.isGroup(group) {
+		return group
+	}
+	inner := a.inside(group.start)
+	query := span{inner.start + 1, inner.end}
+	_, isSubquery := a.subqueries[query.start]
+	if a.isAny(inner.start, "array") && isSubquery && a.isGroup(query) {
+		return query
+	}
+	return group
 }
 
 // meetRows notes a use like the given one for each input column of a subquery.
