@@ -36,6 +36,8 @@ func explain(err error) error {
 		return fmt.Errorf("%w: row %s fails the condition of Within or of the key's index, or has the key of a stored row that does", ErrOutsideScope, ordinal)
 	case allFound.Failed(err):
 		return errNotFound
+	case keysKept.Failed(err):
+		return errKeyChanged
 	case allFinite.Failed(err):
 		return errors.New(string(allFinite))
 	case ourTurn.Failed(err):

@@ -1,6 +1,7 @@
 package bulk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -96,16 +97,20 @@ func (s *statement) returnedValues() []string {
 	return values
 }
 
+// fromStoredRowsOfUnwritten returns the FROM and WHERE that join each chosen row that wrote nothing to its stored row.
+func (s *statement) fromStoredRowsOfUnwritten() string {
+	unwritten := "SELECT excluded.* FROM pgtemp_chosen excluded FULL JOIN pgtemp_written written USING (" + ordinalColumn + ") " +
+		"WHERE " + lacksPartner("written."+ordinalColumn)
+	return " FROM (" + unwritten + ") excluded JOIN " + s.table.Name + " t ON " + s.matches() +
+		" WHERE (SELECT count(*) FROM pgtemp_written) < (SELECT count(*) FROM pgtemp_chosen)"
+}
+
 // withReturned returns a query that repeats the summary beside each input row's ordinal and stored values.
 func (s *statement) withReturned(summary string) string {
 	names := sqltext.List(s.returned, func(i int, _ returned) string { return fmt.Sprint("r", i) })
 	found := "SELECT " + ordinalColumn + ", " + names + " FROM pgtemp_written"
 	if s.key != nil {
-		unwritten := "SELECT excluded.* FROM pgtemp_chosen excluded FULL JOIN pgtemp_written written USING (" + ordinalColumn + ") " +
-			"WHERE " + lacksPartner("written."+ordinalColumn)
-		found += " UNION ALL SELECT excluded." + ordinalColumn + ", " + strings.Join(s.returnedValues(), ", ") +
-			" FROM (" + unwritten + ") excluded JOIN " + s.table.Name + " t ON " + s.matches() +
-			" WHERE (SELECT count(*) FROM pgtemp_written) < (SELECT count(*) FROM pgtemp_chosen)"
+		found += " UNION ALL SELECT excluded." + ordinalColumn + ", " + strings.Join(s.returnedValues(), ", ") + s.fromStoredRowsOfUnwritten()
 	}
 	if s.spec.Repeats != RefuseRepeats { // a row that lost gets the values of the one that won
 		found = "SELECT ranked." + ordinalColumn + ", " + names + " FROM pgtemp_ranked ranked FULL JOIN (" + found + ") found " +
@@ -151,9 +156,17 @@ func newReceiver(p *plan, types *pgtype.Map, rows int) *receiver {
 	r := &receiver{plan: p, types: types, texts: make([]pgtype.UndecodedBytes, len(p.returned)), found: make([]bool, rows)}
 	for _, column := range p.returned {
 		r.values = append(r.values, reflect.MakeSlice(reflect.SliceOf(column.goType), rows, rows))
-		r.scans = append(r.scans, types.PlanScan(p.types[column.name].Base.OID, pgtype.TextFormatCode, reflect.New(column.goType).Interface()))
+		r.scans = append(r.scans, types.PlanScan(scanOID(types, p.types[column.name]), pgtype.TextFormatCode, reflect.New(column.goType).Interface()))
 	}
 	return r
+}
+
+// scanOID returns the type to read a column as. One that pgx does not know, such as an array of an enum, is read as it is sent.
+func scanOID(types *pgtype.Map, t *catalog.Type) uint32 {
+	if _, known := types.TypeForOID(t.Base.OID); known {
+		return t.Base.OID
+	}
+	return cmp.Or(t.Wire.OID, t.Base.OID)
 }
 
 func (r *receiver) destinations() []any {

@@ -71,6 +71,9 @@ func (s *statement) addWrite(query, ordinal, isNew string) {
 	if s.spec.Verb == Sync {
 		results = append(results, s.assertInScope(ordinal)) // only now have defaults and triggers had their say
 	}
+	if s.spec.Verb == Sync && s.table.HasTriggers {
+		results = append(results, s.namedKeyOf(storedRow))
+	}
 	name := fmt.Sprint("pgtemp_write_", len(s.writes))
 	s.add(name, query+" RETURNING "+strings.Join(results, ", "))
 	s.writes = append(s.writes, "TABLE "+name)
@@ -248,7 +251,7 @@ func (s *statement) summarySQL() string {
 	conditions := []string{s.unchanged}
 	if s.spec.Verb == Sync {
 		removed = "(SELECT count(*) FROM pgtemp_removed)"
-		conditions = append(conditions, s.checkStoredScope())
+		conditions = append(conditions, s.checkStoredScope(), s.checkKeysKept())
 	}
 	if s.spec.Verb == Update && s.optimistic {
 		conditions = append(conditions, s.assertNoRepeat())

@@ -1,6 +1,7 @@
 package bulk
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +13,9 @@ import (
 
 const (
 	// inScope is followed by the row's ordinal.
-	inScope pipeline.Assertion = "pgtemp: outside the scope is row "
-	ourTurn pipeline.Assertion = "pgtemp: another transaction is writing to the table"
+	inScope  pipeline.Assertion = "pgtemp: outside the scope is row "
+	ourTurn  pipeline.Assertion = "pgtemp: another transaction is writing to the table"
+	keysKept pipeline.Assertion = "pgtemp: a trigger has changed a key"
 )
 
 // scope returns the condition that the stored row belongs to the sync.
@@ -32,6 +34,30 @@ func (s *statement) checkStoredScope() string {
 	}
 	return "(SELECT bool_and(" + s.assertInScope("excluded."+ordinalColumn) + ") FROM " + s.table.Name + " t " +
 		"JOIN pgtemp_chosen excluded ON " + s.matches() + ") IS NOT FALSE"
+}
+
+var errKeyChanged = errors.New("a BEFORE INSERT trigger has changed a row's key or skipped the row, so a stored row that " +
+	"the feed has may have been taken for missing; give the keys as they are stored")
+
+// checkKeysKept returns a condition that fails if a trigger may have given an input row the key of a removed
+// row. What is missing is settled before any trigger runs, so that row would be lost, or replaced by a new one.
+func (s *statement) checkKeysKept() string {
+	if !s.table.HasTriggers {
+		return ""
+	}
+	key := s.keyNames("")
+	isInsertedKey := "pgtemp_new"
+	if !s.key.NullsEqual {
+		isInsertedKey += " AND NOT " + hasNull(key)
+	}
+	names := strings.Join(key, ", ")
+	kept := "NOT EXISTS (SELECT " + names + " FROM pgtemp_written WHERE " + isInsertedKey + " INTERSECT SELECT " + names + " FROM pgtemp_missing)"
+	if s.usesOnConflict() { // it returns nothing for a row that it skips, so each must have a stored row under the key as given
+		skipped := "(SELECT count(*) FROM pgtemp_chosen) - (SELECT count(*) FROM pgtemp_written)"
+		kept += " AND " + skipped + " = (SELECT count(*)" + s.fromStoredRowsOfUnwritten() + ")"
+	}
+	mayBeLost := "EXISTS (TABLE pgtemp_removed) AND " + s.table.HasBeforeInsertTrigger()
+	return keysKept.SQL("CASE WHEN "+mayBeLost+" THEN "+kept+" ELSE true END") + " = 0"
 }
 
 // keyNames returns the names that a step gives to the key's parts.

@@ -198,6 +198,12 @@ func (t *Table) StillCanLock() string {
 	return "has_any_column_privilege(" + t.regclass() + ", 'UPDATE')"
 }
 
+// HasBeforeInsertTrigger returns the condition that a trigger can change or skip a row that is inserted.
+func (t *Table) HasBeforeInsertTrigger() string {
+	const rowBeforeInsert = 1 | 2 | 4 // bits of tgtype
+	return fmt.Sprintf("EXISTS (SELECT FROM pg_trigger WHERE tgrelid = '%d'::oid AND tgtype & %[2]d = %[2]d)", t.OID, rowBeforeInsert)
+}
+
 // StillCanDefault returns the condition that CanDefault holds for an identity column.
 func (c *Column) StillCanDefault() string {
 	return "has_sequence_privilege(" + sqltext.Literal(c.Sequence) + "::regclass, 'USAGE')"
