@@ -245,7 +245,8 @@ func (s *summary) destinations() []any {
 func (s *statement) summarySQL() string {
 	used := "count(*)"
 	if s.key != nil && !s.usesOnConflict() && (s.key.OID == 0 || s.key.Deferrable) {
-		used = "count(DISTINCT " + ordinalColumn + ")"
+		// An INSERT may not return its ordinals, but each new row comes from an input row of its own.
+		used = "count(*) FILTER (WHERE pgtemp_new) + count(DISTINCT " + ordinalColumn + ") FILTER (WHERE NOT pgtemp_new)"
 	}
 	removed := "0"
 	conditions := []string{s.unchanged}
