@@ -71,6 +71,9 @@ func (s *statement) addWrite(query, ordinal, isNew string) {
 	if s.spec.Verb == Sync {
 		results = append(results, s.assertInScope(ordinal)) // only now have defaults and triggers had their say
 	}
+	if s.spec.Verb == Sync && s.table.HasTriggers {
+		results = append(results, s.namedKeyOf(storedRow))
+	}
 	name := fmt.Sprint("pgtemp_write_", len(s.writes))
 	s.add(name, query+" RETURNING "+strings.Join(results, ", "))
 	s.writes = append(s.writes, "TABLE "+name)
@@ -242,13 +245,14 @@ func (s *summary) destinations() []any {
 func (s *statement) summarySQL() string {
 	used := "count(*)"
 	if s.key != nil && !s.usesOnConflict() && (s.key.OID == 0 || s.key.Deferrable) {
-		used = "count(DISTINCT " + ordinalColumn + ")"
+		// An INSERT may not return its ordinals, but each new row comes from an input row of its own.
+		used = "count(*) FILTER (WHERE pgtemp_new) + count(DISTINCT " + ordinalColumn + ") FILTER (WHERE NOT pgtemp_new)"
 	}
 	removed := "0"
 	conditions := []string{s.unchanged}
 	if s.spec.Verb == Sync {
 		removed = "(SELECT count(*) FROM pgtemp_removed)"
-		conditions = append(conditions, s.checkStoredScope())
+		conditions = append(conditions, s.checkStoredScope(), s.checkKeysKept())
 	}
 	if s.spec.Verb == Update && s.optimistic {
 		conditions = append(conditions, s.assertNoRepeat())

@@ -1,6 +1,7 @@
 package bulk
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +13,9 @@ import (
 
 const (
 	// inScope is followed by the row's ordinal.
-	inScope pipeline.Assertion = "pgtemp: outside the scope is row "
-	ourTurn pipeline.Assertion = "pgtemp: another transaction is writing to the table"
+	inScope  pipeline.Assertion = "pgtemp: outside the scope is row "
+	ourTurn  pipeline.Assertion = "pgtemp: another transaction is writing to the table"
+	keysKept pipeline.Assertion = "pgtemp: a trigger has changed a key"
 )
 
 // scope returns the condition that the stored row belongs to the sync.
@@ -32,6 +34,30 @@ func (s *statement) checkStoredScope() string {
 	}
 	return "(SELECT bool_and(" + s.assertInScope("excluded."+ordinalColumn) + ") FROM " + s.table.Name + " t " +
 		"JOIN pgtemp_chosen excluded ON " + s.matches() + ") IS NOT FALSE"
+}
+
+var errKeyChanged = errors.New("a BEFORE INSERT trigger has changed a row's key or skipped the row, so a stored row that " +
+	"the feed has may have been taken for missing; give the keys as they are stored")
+
+// checkKeysKept returns a condition that fails if a trigger may have given an input row the key of a removed
+// row. What is missing is settled before any trigger runs, so that row would be lost, or replaced by a new one.
+func (s *statement) checkKeysKept() string {
+	if !s.table.HasTriggers {
+		return ""
+	}
+	key := s.keyNames("")
+	isInsertedKey := "pgtemp_new"
+	if !s.key.NullsEqual {
+		isInsertedKey += " AND NOT " + hasNull(key)
+	}
+	names := strings.Join(key, ", ")
+	kept := "NOT EXISTS (SELECT " + names + " FROM pgtemp_written WHERE " + isInsertedKey + " INTERSECT SELECT " + names + " FROM pgtemp_missing)"
+	if s.usesOnConflict() { // it returns nothing for a row that it skips, so each must have a stored row under the key as given
+		skipped := "(SELECT count(*) FROM pgtemp_chosen) - (SELECT count(*) FROM pgtemp_written)"
+		kept += " AND " + skipped + " = (SELECT count(*)" + s.fromStoredRowsOfUnwritten() + ")"
+	}
+	mayBeLost := "EXISTS (TABLE pgtemp_removed) AND " + s.table.HasBeforeInsertTrigger()
+	return keysKept.SQL("CASE WHEN "+mayBeLost+" THEN "+kept+" ELSE true END") + " = 0"
 }
 
 // keyNames returns the names that a step gives to the key's parts.
@@ -56,8 +82,8 @@ func (s *statement) addMissing() {
 	storedKey := s.keyNames("stored.")
 	var same []string
 	for i, given := range s.keyOf(inputRow) {
-		if s.key.NullsEqual && s.mayBeNull(i) { // arrays take NULLs for equal, and can be hashed
-			same = append(same, "ARRAY["+storedKey[i]+"] = ARRAY["+given+"]")
+		if s.key.NullsEqual && s.mayBeNull(i) {
+			same = append(same, sameOrBothNull(storedKey[i], given))
 		} else {
 			same = append(same, storedKey[i]+" = "+given)
 		}
@@ -75,8 +101,35 @@ func (s *statement) addMissing() {
 // have moved a row. The CASE keeps the planner from starting with the scope, whose size it may misjudge.
 func (s *statement) addRemoval(turn string) {
 	stillDue := "CASE WHEN missing.pgtemp_missing THEN " + and(s.scope(), s.isUnmarked()) + " END"
-	condition := and(turn, s.sameKey(s.keyNames("missing."), true), stillDue)
-	s.add("pgtemp_removed", s.removalUsing("pgtemp_missing missing")+" WHERE "+condition+" RETURNING true")
+	condition := and(turn, s.sameKey(s.keyNames("missing."), false), stillDue)
+	byKey := s.removalUsing("pgtemp_missing missing") + " WHERE " + condition + " RETURNING true"
+	if !s.keyMayBeNull() {
+		s.add("pgtemp_removed", byKey)
+		return
+	}
+	// One join for both kinds of key would need an OR, which can run in quadratic time.
+	s.add("pgtemp_removed_by_key", byKey)
+	s.add("pgtemp_removed_with_null", s.removalOfNullKeys(turn))
+	s.add("pgtemp_removed", "TABLE pgtemp_removed_by_key UNION ALL TABLE pgtemp_removed_with_null")
+}
+
+// removalOfNullKeys deletes or marks the missing rows that have a NULL in their key. Unless the
+// index takes NULLs for equal, no input row can stand for such a row, so all of them are missing.
+func (s *statement) removalOfNullKeys(turn string) string {
+	missing := " FROM pgtemp_missing WHERE " + hasNull(s.keyNames(""))
+	conditions := []string{turn, hasNull(s.keyOf(storedRow)), s.scope(), s.isUnmarked()}
+	if s.key.NullsEqual {
+		inArray := func(_ int, value string) string { return "ARRAY[" + value + "]" }
+		// IS TRUE keeps the subquery from becoming a join, so it is hashed.
+		isMissing := "((" + sqltext.List(s.keyOf(storedRow), inArray) + ") IN (SELECT " + sqltext.List(s.keyNames(""), inArray) + missing + ")) IS TRUE"
+		conditions = append(conditions, isMissing)
+	}
+	return s.removalUsing("(SELECT"+missing+" LIMIT 1) missing") + " WHERE " + and(conditions...) + " RETURNING true"
+}
+
+// hasNull returns the condition that one of the values is NULL, in a form that the planner takes to be rare.
+func hasNull(values []string) string {
+	return "least(num_nulls(" + strings.Join(values, ", ") + "), 1) = 1"
 }
 
 // removesFirst reports whether the missing rows must go before the feed is written, because they
