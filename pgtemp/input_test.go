@@ -61,7 +61,7 @@ func TestOptionAmongArgumentsTakesEffectOrIsRefused(t *testing.T) {
 		`table "nope" does not exist`:       pgtemp.Like("nope"),
 		`type "nope" does not exist`:        pgtemp.Type("id", "nope"),
 		"does not use the rows given as $1": pgtemp.Rows(keys(1)),
-		"zero Relation":                     pgtemp.Relation{},
+		"zero InputRows":                    pgtemp.InputRows{},
 		"does not use $1":                   pgtemp.SkipConflicts(),
 	} {
 		t.Run(want, func(t *testing.T) {

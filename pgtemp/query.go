@@ -17,15 +17,15 @@ import (
 // USING, or after IN or NOT IN.
 const Input = sqltext.Input
 
-// Relation is a further input of a statement. See [Rows].
-type Relation = input.Rows
+// InputRows is a further input of a statement. See [Rows].
+type InputRows = input.Rows
 
 // Rows makes an argument of Query or Exec whose parameter stands for a relation, as Input does:
 //
 //	"SELECT … FROM " + pgtemp.Input + " a JOIN $1 b USING (id)"
 //
 // The options are those that Input takes.
-func Rows[T any](rows []T, opts ...Option) Relation {
+func Rows[T any](rows []T, opts ...Option) InputRows {
 	if len(opts) == 0 {
 		return input.NewRows(rowset.Slice(rows), "", nil)
 	}

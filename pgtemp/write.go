@@ -18,7 +18,7 @@ type UpsertResult = WriteResult
 
 // Sync refuses a feed with one of these, and writes nothing.
 var (
-	// ErrEmptyFeed means that it had no rows, and [AllowEmpty] was not given.
+	// ErrEmptyFeed means that it had no rows, or none with a key, and [AllowEmpty] was not given.
 	ErrEmptyFeed = bulk.ErrEmptyFeed
 	// ErrOutsideScope means that a row was not [Within] the scope, or had the key of a stored row that is not.
 	ErrOutsideScope = bulk.ErrOutsideScope

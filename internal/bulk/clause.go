@@ -47,7 +47,7 @@ func (p *plan) bindClause(ctx context.Context, c *catalog.Catalog, clause Clause
 		return ""
 	})
 	if highest != len(clause.Args) {
-		return "", fmt.Errorf("%d arguments for %d parameters; each option numbers its own from $1", len(clause.Args), highest)
+		return "", fmt.Errorf("%d arguments for %d parameters; write them as $1, $2 and so on, starting again in each option", len(clause.Args), highest)
 	}
 	if highest == 0 {
 		return sql, nil

@@ -42,6 +42,8 @@ func explain(err error) error {
 		return errors.New(string(allFinite))
 	case ourTurn.Failed(err):
 		return &pgconn.PgError{Severity: "ERROR", Code: pgerrcode.SerializationFailure, Message: string(ourTurn) + "; run this one again"}
+	case pipeline.ServerError(err).Code == pgerrcode.AmbiguousColumn:
+		return fmt.Errorf("%w; in Set, Where and Within, write t.column for the stored row and excluded.column for the input row", err)
 	case pipeline.ServerError(err).Code == pgerrcode.InvalidColumnReference:
 		return fmt.Errorf("the key needs a unique index on its columns: %w", err)
 	}

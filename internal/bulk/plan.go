@@ -131,7 +131,7 @@ func (p *plan) checkNames(f fields) error {
 	}
 	for _, name := range names {
 		if p.table.Column(name) == nil {
-			return fmt.Errorf("an option names the column %q, which the table lacks; the rows have only %s", name, f)
+			return fmt.Errorf("an option names the column %q, which the table lacks; give the name in the table, not that of a Go field (the rows have only %s)", name, f)
 		}
 	}
 	return f.require(spec.Columns, spec.Update)

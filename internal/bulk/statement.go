@@ -141,8 +141,8 @@ func (s *statement) omittedFlag(c *column) string {
 }
 
 // isChosenKey reports whether a row that omits the column gets a key that no other row has.
-func (s *statement) isChosenKey(c *column) bool {
-	return c.zeroIsOmitted && s.key != nil && slices.Contains(s.key.Columns, c.Name)
+func (p *plan) isChosenKey(c *column) bool {
+	return c.zeroIsOmitted && p.key != nil && slices.Contains(p.key.Columns, c.Name)
 }
 
 // fillsEarly reports whether pgtemp_input has the column's default in place, because the key depends on it.

@@ -160,14 +160,14 @@ func (s *statement) amongMissing(read []string, rest, asRead string) string {
 // advisoryLockClass is "pgtp" in ASCII, and the upper half of our advisory locks' keys.
 const advisoryLockClass = 0x70677470
 
-// takesTurns reports whether the write goes by what its snapshot lacks, which no row lock can protect.
-func (p *plan) takesTurns() bool {
+// needsAdvisoryLock reports whether the write goes by what its snapshot lacks, which no row lock can protect.
+func (p *plan) needsAdvisoryLock() bool {
 	return p.spec.Verb == Sync || p.key != nil && p.spec.Verb.inserts() && !p.usesOnConflict()
 }
 
-// turnSQL waits until no other such write to the table is open. It is a statement of its own, so that the next
+// advisoryLockSQL waits until no other such write to the table is open. It is a statement of its own, so that the next
 // takes a new snapshot. Under REPEATABLE READ there would be no new one, so there it fails and does not wait.
-func (p *plan) turnSQL() string {
+func (p *plan) advisoryLockSQL() string {
 	key := fmt.Sprint(int64(advisoryLockClass)<<32 | int64(p.table.OID))
 	return "SELECT CASE WHEN " + setting("transaction_isolation") + " = 'repeatable read' THEN " +
 		ourTurn.SQL("pg_try_advisory_xact_lock("+key+")") + " ELSE length(pg_advisory_xact_lock(" + key + ")::text) END"

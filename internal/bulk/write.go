@@ -143,12 +143,29 @@ func (w *write) serverMayRefuse(c rowset.Column) bool {
 	return !t.Builtin() || !isNumber && goType != reflect.TypeFor[time.Time]()
 }
 
+// checkFeed refuses a sync that would keep no stored row, unless that is meant.
+func (w *write) checkFeed(rows int) error {
+	if w.spec.Verb != Sync || w.spec.AllowEmpty {
+		return nil
+	}
+	if rows == 0 {
+		return fmt.Errorf("%w, so every row in the scope would go; pass AllowEmpty if that is meant", ErrEmptyFeed)
+	}
+	for i, c := range w.plan.columns {
+		if w.plan.isChosenKey(c) && w.reader.presence[i] == someOmitted {
+			return fmt.Errorf("%w of keys: every row leaves %q to the database, so every stored row in the scope would go; "+
+				"name other columns with Key, or pass AllowEmpty if that is meant", ErrEmptyFeed, c.Name)
+		}
+	}
+	return nil
+}
+
 // maxSends bounds the tries of a statement that fails for reasons that the next will not have.
 const maxSends = 4
 
 func (w *write) send(ctx context.Context, r *session.Relation, args [][]byte) error {
-	if w.spec.Verb == Sync && r.Len() == 0 && !w.spec.AllowEmpty {
-		return fmt.Errorf("%w, so every row in the scope would go; pass AllowEmpty if that is meant", ErrEmptyFeed)
+	if err := w.checkFeed(r.Len()); err != nil {
+		return err
 	}
 	v := variant{relation: r.SQL(len(args) + 1), inTable: r.InTable(), presence: string(w.reader.presence), optimistic: w.canBeOptimistic()}
 	args = append(args, r.Arrays()...)
@@ -204,8 +221,8 @@ func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int
 	}
 
 	var batch pipeline.Batch
-	if p.takesTurns() {
-		batch.Body = append(batch.Body, pipeline.Statement{SQL: p.turnSQL(), Prepare: true})
+	if p.needsAdvisoryLock() {
+		batch.Body = append(batch.Body, pipeline.Statement{SQL: p.advisoryLockSQL(), Prepare: true})
 	}
 	batch.Body = append(batch.Body, st)
 	if w.conn.Status() != pipeline.Idle {

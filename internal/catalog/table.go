@@ -148,7 +148,7 @@ func (c *Catalog) Table(ctx context.Context, name []string) (*Table, error) {
 	case strings.Contains(name[0], "."):
 		return nil, fmt.Errorf("pgtemp: table %s does not exist (a dot is part of the name; give a schema with pgtemp.Schema)", t.Name)
 	}
-	return nil, fmt.Errorf("pgtemp: table %s does not exist", t.Name)
+	return nil, fmt.Errorf("pgtemp: table %s does not exist; the name is case-sensitive, and is looked up on the search path unless a schema is given", t.Name)
 }
 
 func (t *Table) readTable() pipeline.Statement {

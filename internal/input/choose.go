@@ -20,21 +20,21 @@ type candidate struct {
 	byCast bool
 }
 
-// note records the type of a use. A domain's rules and a length are left to the assignment,
+// addCandidate records the type of a use. A domain's rules and a length are left to the assignment,
 // which applies them only to the rows that it stores.
-func (a *asker) note(use sqltext.Use, oid uint32) {
+func (a *typeResolver) addCandidate(use sqltext.Use, oid uint32) {
 	if a.err != nil {
 		return
 	}
 	var c candidate
 	c, a.err = a.candidateFor(oid)
 	c.byCast = use.Cast
-	if a.err == nil && !slices.ContainsFunc(a.met[use.Column], func(earlier candidate) bool { return earlier.OID == c.OID }) {
-		a.met[use.Column] = append(a.met[use.Column], c)
+	if a.err == nil && !slices.ContainsFunc(a.candidates[use.Column], func(earlier candidate) bool { return earlier.OID == c.OID }) {
+		a.candidates[use.Column] = append(a.candidates[use.Column], c)
 	}
 }
 
-func (a *asker) candidateFor(oid uint32) (candidate, error) {
+func (a *typeResolver) candidateFor(oid uint32) (candidate, error) {
 	t, err := a.catalog.TypeOf(a.ctx, oid, catalog.NoModifier)
 	switch {
 	case err != nil:
@@ -63,13 +63,13 @@ func builtinInfo(types *pgtype.Map, t *catalog.Type) catalog.TypeInfo {
 }
 
 // chooseAll gives each column the type that it meets.
-func (a *asker) chooseAll() error {
+func (a *typeResolver) chooseAll() error {
 	clear(a.chosen)
 	var firstErr error
 	for input, columns := range a.columns {
 		for i := range columns {
 			id := sqltext.InputColumn{Input: input, Column: i}
-			spelling, err := choose(a.catalog.Conn.Pgx().TypeMap(), &columns[i], a.met[id])
+			spelling, err := choose(a.catalog.Conn.Pgx().TypeMap(), &columns[i], a.candidates[id])
 			firstErr = cmp.Or(firstErr, err)
 			if spelling != "" && spelling != inferred(&columns[i]) {
 				a.chosen[id] = spelling
@@ -80,23 +80,23 @@ func (a *asker) chooseAll() error {
 }
 
 // choose returns a type for a column, or "" to leave it to inference.
-func choose(types *pgtype.Map, column *rowset.Column, met []candidate) (string, error) {
-	met = slices.DeleteFunc(slices.Clone(met), func(c candidate) bool {
+func choose(types *pgtype.Map, column *rowset.Column, candidates []candidate) (string, error) {
+	candidates = slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool {
 		return !c.Usable || !rowenc.Takes(types, column.GoType, c.Wire)
 	})
-	if len(met) == 2 && met[0].IsString && met[1].IsString {
+	if len(candidates) == 2 && candidates[0].IsString && candidates[1].IsString {
 		// The other type becomes text where it meets text.
-		met = slices.DeleteFunc(met, func(c candidate) bool { return c.OID == pgtype.TextOID })
+		candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.OID == pgtype.TextOID })
 	}
 	switch {
-	case len(met) == 0:
+	case len(candidates) == 0:
 		return "", nil
-	case len(met) == 1:
-		return met[0].Spelling, nil
-	case rowenc.IsNumber(inferred(column)) || met[0].byCast:
+	case len(candidates) == 1:
+		return candidates[0].Spelling, nil
+	case rowenc.IsNumber(inferred(column)) || candidates[0].byCast:
 		return "", nil // the server converts it in each place, by its value
 	}
 	name := cmp.Or(column.Name, rowset.DefaultName)
 	return "", fmt.Errorf("pgtemp: column %q of the rows meets both %s and %s, and either type could change its value; "+
-		"choose with a `pgtemp:\"…\"` tag or pgtemp.Type(%q, …)", name, met[0].Spelling, met[1].Spelling, name)
+		"choose with a `pgtemp:\"…\"` tag or pgtemp.Type(%q, …)", name, candidates[0].Spelling, candidates[1].Spelling, name)
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
@@ -45,7 +46,8 @@ type Bound struct {
 	SQL  string
 	Args []any
 
-	types *typing
+	types  *typing
+	inputs []input
 }
 
 // input is Rows in their place in a statement.
@@ -102,7 +104,7 @@ func (b *binder) findInputs(args []any) (err error) {
 			return in.err
 		}
 		if in.source == nil {
-			return fmt.Errorf("pgtemp: $%d is a zero Relation; make one with pgtemp.Rows", in.param)
+			return fmt.Errorf("pgtemp: $%d is a zero InputRows; make one with pgtemp.Rows", in.param)
 		}
 		in.columns, err = in.source.Columns()
 		if err != nil {
@@ -138,7 +140,7 @@ func (b *binder) bind(ctx context.Context) (Bound, error) {
 	if len(options) > 0 {
 		values = append(options, values...)
 	}
-	return Bound{SQL: p.sql(replacements), Args: values, types: p.types}, nil
+	return Bound{SQL: p.sql(replacements), Args: values, types: p.types, inputs: b.inputs}, nil
 }
 
 // replacement returns the SQL for an input, which checks the condition, and its arguments.
@@ -166,10 +168,18 @@ func (b Bound) Observe(err error) error {
 		return err
 	}
 	b.types.stale.Store(true)
-	if b.Outdated(err) || catalog.Unchanged.Failed(err) {
+	switch {
+	case b.Outdated(err) || catalog.Unchanged.Failed(err):
 		return fmt.Errorf("%w: %w", errChanged, err)
+	case pipeline.ServerError(err).Code == pgerrcode.UndefinedColumn && slices.ContainsFunc(b.inputs, lacksName):
+		return fmt.Errorf("%w; an input of single values has the column %q, unless pgtemp.As names it", err, rowset.DefaultName)
 	}
 	return err
+}
+
+func lacksName(in input) bool {
+	columns, err := in.source.Columns()
+	return err == nil && columns[0].Name == ""
 }
 
 // Outdated reports whether the statement was refused before it began to run, because of a type that has changed.

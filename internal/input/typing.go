@@ -40,15 +40,15 @@ func (t *typing) apply(input int, source rowset.Source) rowset.Source {
 	})
 }
 
-// asker puts the questions about one statement to the server.
-type asker struct {
+// typeResolver puts the questions about one statement to the server.
+type typeResolver struct {
 	*typing
 	ctx     context.Context
 	catalog *catalog.Catalog
 	columns [][]rowset.Column // of each input
 
-	// met has the types that each column's uses have shown, and fields the names of what they meet.
-	met          map[sqltext.InputColumn][]candidate
+	// candidates has the types that each column's uses have shown, and fields the names of what they meet.
+	candidates   map[sqltext.InputColumn][]candidate
 	fields       []string
 	descriptions map[string]*pgconn.StatementDescription
 	// err is the first failure that was not the server's refusal of a question. No question follows it.
@@ -56,9 +56,9 @@ type asker struct {
 }
 
 func newTyping(ctx context.Context, c *catalog.Catalog, sql string, inputs []input, values int) (*typing, error) {
-	a := &asker{
+	a := &typeResolver{
 		typing: &typing{chosen: make(map[sqltext.InputColumn]string)}, ctx: ctx, catalog: c,
-		met: make(map[sqltext.InputColumn][]candidate), descriptions: make(map[string]*pgconn.StatementDescription),
+		candidates: make(map[sqltext.InputColumn][]candidate), descriptions: make(map[string]*pgconn.StatementDescription),
 	}
 	for _, in := range inputs {
 		if err := a.addInput(in); err != nil {
@@ -71,7 +71,7 @@ func newTyping(ctx context.Context, c *catalog.Catalog, sql string, inputs []inp
 	}
 	uses := text.FindUses(a)
 	a.askAbout(uses)
-	if a.err != nil || len(a.met) == 0 {
+	if a.err != nil || len(a.candidates) == 0 {
 		return a.typing, a.err
 	}
 	if err := a.chooseAll(); err != nil {
@@ -82,7 +82,7 @@ func newTyping(ctx context.Context, c *catalog.Catalog, sql string, inputs []inp
 	return a.typing, a.err
 }
 
-func (a *asker) addInput(in input) error {
+func (a *typeResolver) addInput(in input) error {
 	columns, _, err := relation.ApplyLike(a.ctx, a.catalog, in.columns)
 	if err != nil {
 		return err
@@ -105,7 +105,9 @@ func (a *asker) addInput(in input) error {
 	return relation.Validate(columns)
 }
 
-func (a *asker) column(id sqltext.InputColumn) *rowset.Column { return &a.columns[id.Input][id.Column] }
+func (a *typeResolver) column(id sqltext.InputColumn) *rowset.Column {
+	return &a.columns[id.Input][id.Column]
+}
 
 func inferred(c *rowset.Column) string {
 	if c.GoType == nil {
@@ -115,7 +117,7 @@ func inferred(c *rowset.Column) string {
 }
 
 // StandIn implements sqltext.Describer.
-func (a *asker) StandIn(input int) string {
+func (a *typeResolver) StandIn(input int) string {
 	return "SELECT " + sqltext.List(a.inputs[input].Columns, func(i int, name string) string {
 		id := sqltext.InputColumn{Input: input, Column: i}
 		spelling := cmp.Or(a.column(id).Type, a.chosen[id], inferred(a.column(id)), "text")
@@ -124,7 +126,7 @@ func (a *asker) StandIn(input int) string {
 }
 
 // Columns implements sqltext.Describer.
-func (a *asker) Columns(query string) (names []string) {
+func (a *typeResolver) Columns(query string) (names []string) {
 	description := a.describe(query)
 	if description == nil {
 		return nil
@@ -136,7 +138,7 @@ func (a *asker) Columns(query string) (names []string) {
 }
 
 // describe returns nil if the server refuses the statement.
-func (a *asker) describe(sql string) *pgconn.StatementDescription {
+func (a *typeResolver) describe(sql string) *pgconn.StatementDescription {
 	description, known := a.descriptions[sql]
 	if !known && a.err == nil {
 		description, a.err = a.catalog.TryDescribe(a.ctx, sql)
@@ -146,7 +148,7 @@ func (a *asker) describe(sql string) *pgconn.StatementDescription {
 }
 
 // askAbout finds the type of each use of a column that has none of its own.
-func (a *asker) askAbout(uses *sqltext.Uses) {
+func (a *typeResolver) askAbout(uses *sqltext.Uses) {
 	var inPlace []sqltext.Use
 	for _, use := range uses.All {
 		switch {
@@ -172,24 +174,24 @@ func (a *asker) askAbout(uses *sqltext.Uses) {
 // cast is better left to the server, which applies it only to the rows that reach it.
 func castsLikeAParameter(inferred string) bool { return inferred == "text" || inferred == "int8" }
 
-func (a *asker) askQuery(use sqltext.Use) {
+func (a *typeResolver) askQuery(use sqltext.Use) {
 	description := a.describe(use.Query)
 	if description != nil && use.Field < len(description.Fields) {
 		field := description.Fields[use.Field]
 		a.fields = append(a.fields, field.Name)
-		a.note(use, field.DataTypeOID)
+		a.addCandidate(use, field.DataTypeOID)
 	}
 }
 
 // askInPlace returns the uses that got no answer.
-func (a *asker) askInPlace(uses *sqltext.Uses, asked []sqltext.Use) (unanswered []sqltext.Use) {
+func (a *typeResolver) askInPlace(uses *sqltext.Uses, asked []sqltext.Use) (unanswered []sqltext.Use) {
 	sql, numbers := uses.Probe(asked)
 	description := a.describe(sql)
 	for i, use := range asked {
 		if description == nil || numbers[i] == 0 {
 			unanswered = append(unanswered, use)
 		} else {
-			a.note(use, description.ParamOIDs[numbers[i]-1])
+			a.addCandidate(use, description.ParamOIDs[numbers[i]-1])
 		}
 	}
 	return unanswered
@@ -197,7 +199,7 @@ func (a *asker) askInPlace(uses *sqltext.Uses, asked []sqltext.Use) (unanswered 
 
 // keepIfValid goes back to the inferred types if only those make the statement valid, as when
 // a column that is assigned to a smallint is also passed to a function that takes none.
-func (a *asker) keepIfValid(uses *sqltext.Uses) {
+func (a *typeResolver) keepIfValid(uses *sqltext.Uses) {
 	if len(a.chosen) == 0 || a.describe(uses.StandIns()) != nil {
 		return
 	}
@@ -209,9 +211,9 @@ func (a *asker) keepIfValid(uses *sqltext.Uses) {
 }
 
 // guard sets the condition, on the columns that can have given the answers.
-func (a *asker) guard(tables, names []string) {
+func (a *typeResolver) guard(tables, names []string) {
 	var oids []uint32
-	for _, candidates := range a.met {
+	for _, candidates := range a.candidates {
 		for _, c := range candidates {
 			oids = append(oids, c.OID)
 		}

@@ -67,7 +67,7 @@ func ParseInputs(sql string, inputs []InputRows, args int, backslashes bool) (*I
 	case lastParam > args: // it would be bound to the rows' first array
 		return nil, fmt.Errorf("pgtemp: the statement uses $%d but has %d arguments", lastParam, args)
 	case lastParam < args:
-		return nil, fmt.Errorf("pgtemp: the statement has %d arguments but does not use $%d", args, args)
+		return nil, fmt.Errorf("pgtemp: the statement has %d arguments but does not use $%d; write parameters as $1, $2 and so on", args, args)
 	}
 	return s, nil
 }

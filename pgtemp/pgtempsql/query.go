@@ -62,7 +62,7 @@ func Exec[T any](ctx context.Context, db DB, rows []T, query string, args ...any
 }
 
 // Rows is pgtemp.Rows.
-func Rows[T any](rows []T, opts ...pgtemp.Option) pgtemp.Relation { return pgtemp.Rows(rows, opts...) }
+func Rows[T any](rows []T, opts ...pgtemp.Option) pgtemp.InputRows { return pgtemp.Rows(rows, opts...) }
 
 // packedStatement is a whole statement in one argument.
 type packedStatement struct {
