@@ -50,7 +50,12 @@ type Column struct {
 const DefaultName = "value"
 
 // Slice returns the rows of a slice of structs, pointers to structs, or single values.
+// A []Source of one element stands for that source, so a helper that takes a slice takes any rows.
 func Slice[T any](rows []T) Source {
+	sources, ok := any(rows).([]Source)
+	if ok && len(sources) == 1 {
+		return sources[0]
+	}
 	return &slice{record: recordOf(reflect.TypeFor[T]()), rows: reflect.ValueOf(rows)}
 }
 

@@ -14,6 +14,7 @@ import (
 type clauses struct {
 	set           []assignment
 	where, within []string
+	mark          string
 	argTypes      []*catalog.Type
 }
 
@@ -33,7 +34,10 @@ func (p *plan) bindClauses(ctx context.Context, c *catalog.Catalog) error {
 	}
 	conditions := bound[len(p.spec.Set):]
 	p.clauses.where = conditions[:len(p.spec.Where)]
-	p.clauses.within = conditions[len(p.spec.Where):]
+	p.clauses.within = conditions[len(p.spec.Where):][:len(p.spec.Within)]
+	if p.spec.Mark != nil {
+		p.clauses.mark = bound[len(bound)-1]
+	}
 	return nil
 }
 

@@ -41,6 +41,7 @@ type plan struct {
 type planKey struct {
 	spec, columns string
 	structType    reflect.Type
+	storeType     reflect.Type
 	omits, stores bool
 }
 
@@ -51,7 +52,7 @@ func planFor(ctx context.Context, c *catalog.Catalog, spec *Spec, rows Rows) (*p
 	if err != nil {
 		return nil, err
 	}
-	key := planKey{spec.signature(), relation.Key(given), rows.structType, rows.Omits, rows.Store != nil}
+	key := planKey{spec.signature(), relation.Key(given), rows.structType, rows.StoreType, rows.Omits, rows.Store != nil}
 	return plans.Get(c, key, func() (*plan, error) {
 		table, err := c.Table(ctx, spec.Table)
 		if err != nil {

@@ -45,6 +45,9 @@ func (p *plan) chooseReturned(c *catalog.Catalog, f fields, rows Rows) error {
 		if r.place >= 0 && f.all[r.place].GoType != nil {
 			r.goType = f.all[r.place].GoType
 		}
+		if rows.StoreType != nil {
+			r.goType = rows.StoreType
+		}
 		t := p.types[name]
 		r.alwaysScans = alwaysScans(r.goType, t.Base.OID, p.table.Column(name).NotNull) && (isoDates || !isTime(t))
 		p.returned = append(p.returned, r)

@@ -20,6 +20,8 @@ type Rows struct {
 	// A value has the GoType of the source's column with that name, or else the type any.
 	// Without Store, each is set on the reflect.Value that the source gave for its row and column.
 	Store func(row int, column string, value reflect.Value)
+	// StoreType, if set, is the type of every value that Store receives.
+	StoreType reflect.Type
 
 	// structType is the type of the rows, if they are structs. It has the tags of those embedded.
 	structType reflect.Type
@@ -27,8 +29,8 @@ type Rows struct {
 
 type omitted struct{}
 
-// Omitted stands for a value that a row does not have. A new row gets the column's default,
-// and a stored row keeps its value.
+// Omitted stands for a value that a row does not have. It is like DEFAULT in a VALUES list, so a
+// stored row gets the column's default too. Only a serial keeps its value.
 var Omitted = reflect.ValueOf(omitted{})
 
 // Ready returns the slice to give to a verb of pgtemp or pgtempsql in order to write the rows

@@ -37,6 +37,8 @@ type Spec struct {
 	Returning []string
 
 	Set, Where, Within []Clause
+	// Mark may have one clause, the time that SoftDelete stores in place of now(). An ORM has a clock of its own.
+	Mark []Clause
 
 	SkipConflicts   bool
 	SkipAnyConflict bool
@@ -99,12 +101,12 @@ func (s *Spec) skipsConflicts() bool { return s.SkipConflicts || s.SkipAnyConfli
 func (s *Spec) keyless() bool { return s.Verb == Insert || s.SkipAnyConflict && len(s.Key) == 0 }
 
 // clauses returns the programmer's SQL in the order in which its arguments are sent.
-func (s *Spec) clauses() []Clause { return slices.Concat(s.Set, s.Where, s.Within) }
+func (s *Spec) clauses() []Clause { return slices.Concat(s.Set, s.Where, s.Within, s.Mark) }
 
 // withoutArgs returns a copy that can be cached without keeping the caller's values.
 func (s *Spec) withoutArgs() *Spec {
 	bare := *s
-	for _, clauses := range []*[]Clause{&bare.Set, &bare.Where, &bare.Within} {
+	for _, clauses := range []*[]Clause{&bare.Set, &bare.Where, &bare.Within, &bare.Mark} {
 		*clauses = slices.Clone(*clauses)
 		for i, clause := range *clauses {
 			(*clauses)[i].Args = make([]any, len(clause.Args))
@@ -133,7 +135,7 @@ func (s *Spec) signature() string {
 	for _, names := range [...][]string{s.Table, s.Key, s.Columns, s.Update, s.Returning, s.NotCompared} {
 		addTexts(names...)
 	}
-	for _, clauses := range [...][]Clause{s.Set, s.Where, s.Within} {
+	for _, clauses := range [...][]Clause{s.Set, s.Where, s.Within, s.Mark} {
 		addNumber(len(clauses))
 		for _, clause := range clauses {
 			addTexts(clause.Column, clause.SQL)

@@ -15,11 +15,15 @@ func (s *statement) assignments(isOmitted func(*column) string) (all []assignmen
 		}
 		name := sqltext.Quote(c.Name)
 		value := "excluded." + name
+		ifOmitted := "t." + name
+		if s.omits && !c.Serial() {
+			ifOmitted = s.defaultOf(c.Name)
+		}
 		switch s.presenceOf(c) {
 		case someOmitted:
-			value = "t." + name
+			value = ifOmitted
 		case someOmitted | someGiven:
-			value = "CASE WHEN " + isOmitted(c) + " THEN t." + name + " ELSE " + value + " END"
+			value = "CASE WHEN " + isOmitted(c) + " THEN " + ifOmitted + " ELSE " + value + " END"
 		}
 		all = append(all, assignment{c.Name, value})
 	}
@@ -60,6 +64,8 @@ func (s *statement) markValue(marked bool) string {
 		return "true"
 	case s.marksWithBool():
 		return "false"
+	case marked && s.clauses.mark != "":
+		return s.clauses.mark
 	case marked:
 		return "now()"
 	}
