@@ -1,4 +1,4 @@
-MODULES := . examples/integrations bench/report
+MODULES := . pgtemp/pgtempgorm pgtemp/pgtempbun examples/integrations bench/report
 OLDEST  := 14
 NEWEST  := 18
 # A shell command that prints where a PostgreSQL version is, and installs it if need be.
