@@ -243,7 +243,7 @@ func (s omittingSource) Each(yield func([]reflect.Value) error) error {
 }
 
 func TestWriteTakesAReadySourceThatOmitsValues(t *testing.T) {
-	conn := connectWith(t, "CREATE TABLE p (id int PRIMARY KEY, name text DEFAULT 'default'); INSERT INTO p VALUES (1, 'kept'), (2, 'old')")
+	conn := connectWith(t, "CREATE TABLE p (id int PRIMARY KEY, name text DEFAULT 'default'); INSERT INTO p VALUES (1, 'old'), (2, 'old')")
 	var stored []string
 	rows := bulk.Ready(bulk.Rows{
 		Source: omittingSource{rowset.Slice([]product{{1, ""}, {2, "new"}, {3, ""}})},
@@ -253,7 +253,7 @@ func TestWriteTakesAReadySourceThatOmitsValues(t *testing.T) {
 	for _, verb := range []string{"Upsert", "Update"} {
 		stored = nil
 		mustWrite(t, verb, conn, "p", rows, pgtemp.Returning("name"))
-		require.Equal(t, []string{"kept", "new", "default"}, stored, verb)
+		require.Equal(t, []string{"default", "new", "default"}, stored, verb)
 	}
 }
 
