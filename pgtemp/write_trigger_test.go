@@ -30,7 +30,7 @@ func TestSyncLosesNoRowToATriggerThatChangesKeys(t *testing.T) {
 				CREATE FUNCTION lower_email() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.email := lower(NEW.email); RETURN NEW; END';
 				CREATE TRIGGER lower_email BEFORE INSERT ON members FOR EACH ROW EXECUTE FUNCTION lower_email();
 				INSERT INTO members (email, name) VALUES ('ann@x', 'Ann'), ('bo@x', 'Bo');`+test.ddl)
-			opts := append(test.opts, pgtemp.Key("email"), pgtemp.Within("true"))
+			opts := append([]pgtemp.WriteOption{pgtemp.Key("email"), pgtemp.Within("true")}, test.opts...)
 			const live = "SELECT id FROM members WHERE gone IS NULL ORDER BY id"
 
 			_, err := pgtemp.Sync(ctx, conn, "members", []member{{"Ann@x", "Ann"}, {"bo@x", "Bo"}}, opts...)

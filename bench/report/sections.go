@@ -132,6 +132,10 @@ func (r *report) orms() {
 			r.addJob(label(c), t, bench.Ours, orm.Stdlib)
 		}
 	}
+	for _, c := range orm.ModelCases() {
+		t := r.compare(c, 5, roundLength)
+		r.row(label(c), "the ORM's own", duration(t[orm.Stdlib].Cycle), duration(t[bench.Ours].Cycle), times(t.speedup(bench.Ours, orm.Stdlib)))
+	}
 	for _, size := range []int{10, 1000} {
 		t := r.sized(bench.DatabaseSQL(size), size)
 		r.versus("`pgtempsql.With` on the driver, "+count(size)+" rows", t, bench.Ours, t.best())
