@@ -17,7 +17,7 @@ demo: ## run examples/quickstart
 	@go run ./internal/testing/withdb go run ./examples/quickstart
 
 test: deps ## run every test, with the race detector
-	@set -e; for module in $(MODULES); do go -C $$module test -race -count 1 -parallel 4 -timeout 20m ./...; done
+	@printf '%s\n' $(MODULES) | xargs -P 2 -I {} go -C {} test -race -count 1 -parallel 4 -timeout 20m ./...
 
 test-all: ## run the tests on PostgreSQL 14 to 18
 	@set -e; for version in $$(seq $(OLDEST) $(NEWEST)); do $(MAKE) test-version VERSION=$$version; done
@@ -32,9 +32,9 @@ bench: ## run the comparison, and write the figures in docs/performance.md
 	@scripts/deps go
 	@new=$$(scripts/postgres $(NEWEST)) && old=$$(scripts/postgres $(OLDEST)) && go -C bench/report run . -docs ../../docs -pgbin "$$new" -older "$$old"
 
-soak: deps ## run the tests' long forms: the model for a million steps, the incident for ten minutes
+soak: deps ## run the tests' long forms: a fault at every message, the model for a million steps, the incident for ten minutes
 	PGTEMP_SOAK=1 go test -count 1 -timeout 1h ./pgtemp/...
-	PGTEMP_SOAK=1 go test ./internal/testing/torture -v -count 1 -timeout 6h -run 'TestModel|TestIncident'
+	PGTEMP_SOAK=1 go test ./internal/testing/torture -v -count 1 -timeout 6h -run 'TestFault|TestModel|TestIncident'
 
 fuzz: deps ## fuzz each parser for a minute
 	go test ./heal -run - -fuzz FuzzParse -fuzztime 1m

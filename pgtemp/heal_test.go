@@ -45,7 +45,7 @@ func TestDeathOfIdleTablesCostsNoError(t *testing.T) {
 		for _, way := range []string{"structs", "stream", "query"} {
 			for _, size := range []int{3, large} {
 				t.Run(fmt.Sprint(killer, "/", way, "/", size), func(t *testing.T) {
-					conn, n := connect(t), 20
+					conn, n := connect(t), pgtest.ShortOrSoak(8, 20)
 					if size == large {
 						n = 3
 					}

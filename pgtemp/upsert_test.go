@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -57,9 +58,14 @@ func TestUpsertPoliciesAgreeOnBothPaths(t *testing.T) {
 	onEveryHandle(t, func(t *testing.T, handle db) {
 		exec(t, handle, `CREATE TABLE plain (id int PRIMARY KEY, name text);
 			CREATE TABLE parted (LIKE plain INCLUDING ALL) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF parted DEFAULT`)
+		_, isPool := handle.(*pgxpool.Pool)
 		for i, tc := range cases {
+			inputs := [][]product{tc.rows}
+			if i == 0 || isPool || pgtest.Soak() {
+				inputs = append(inputs, padded(tc.rows...))
+			}
 			for _, table := range []string{"plain", "parted"} {
-				for _, rows := range [][]product{tc.rows, padded(tc.rows...)} {
+				for _, rows := range inputs {
 					exec(t, handle, "DELETE FROM "+table+"; INSERT INTO "+table+" VALUES (1, 'old'), (2, 'old')")
 					want := tc.UpsertResult
 					want.Inserted += int64(len(rows) - len(tc.rows))

@@ -136,24 +136,32 @@ func TestFaultAtEveryMessage(t *testing.T) {
 			t.Run(name+"/"+fault, func(t *testing.T) {
 				t.Parallel()
 				url := pgtest.URL(t)
-				witness, err := pgx.Connect(ctx, url)
+				observer, err := pgx.Connect(ctx, url)
 				require.NoError(t, err)
-				defer witness.Close(ctx)
-				must[int](t, witness, "CREATE TABLE target (value int8 PRIMARY KEY, note text)")
+				defer observer.Close(ctx)
+				must[int](t, observer, "CREATE TABLE target (value int8 PRIMARY KEY, note text)")
 				url = pgtest.WithParam(url, "application_name", rand.Text()) // tells its backends from those of other tests
 				n := 0
-				for strike(t, url, witness, op, fault == "cut", n) {
-					n++
+				for strike(t, url, observer, op, fault == "cut", n) {
+					n = nextMessage(n)
 				}
 				require.Greater(t, n, 2)
-				t.Logf("%d messages", n)
 			})
 		}
 	}
 }
 
+// nextMessage returns the message to strike after the nth. The short form passes over some. A
+// statement takes 4 or 5 messages to send, so a step of 7 comes to each kind in turn.
+func nextMessage(n int) int {
+	if pgtest.Soak() || n < 3 {
+		return n + 1
+	}
+	return n + 7
+}
+
 // strike breaks the operation at its nth message, checks what is left, and reports whether it had so many.
-func strike(t *testing.T, url string, witness *pgx.Conn, op operation, cut bool, n int) bool {
+func strike(t *testing.T, url string, observer *pgx.Conn, op operation, cut bool, n int) bool {
 	t.Helper()
 	at := fmt.Sprintf("at message %d", n)
 	config, err := pgx.ParseConfig(url)
@@ -192,12 +200,12 @@ func strike(t *testing.T, url string, witness *pgx.Conn, op operation, cut bool,
 	}
 	deadline := time.Now().Add(time.Minute)
 	application := config.RuntimeParams["application_name"]
-	for len(must[int](t, witness, "SELECT pid FROM pg_stat_activity WHERE application_name = $1", application)) != 1 {
+	for len(must[int](t, observer, "SELECT pid FROM pg_stat_activity WHERE application_name = $1", application)) != 1 {
 		require.True(t, time.Now().Before(deadline), "%s: a backend that was cut off or abandoned is still there", at)
 		time.Sleep(2 * time.Millisecond)
 	}
 
-	written := len(must[int64](t, witness, writtenSQL, op.stored))
+	written := len(must[int64](t, observer, writtenSQL, op.stored))
 	require.True(t, written == op.writes || written == 0 && err != nil, "%s: %d rows written; %v", at, written, err)
 	require.True(t, cut || err == nil || written == 0, "%s: written despite %v", at, err)
 

@@ -14,7 +14,7 @@ import (
 
 var (
 	firstSeed  = flag.Int("seed", 1, "the model tests' first seed")
-	modelSteps = flag.Int("steps", pgtest.ShortOrSoak(5000, 1_000_000), "the least number of steps in the model of a connection; that of database/sql takes a fifth")
+	modelSteps = flag.Int("steps", pgtest.ShortOrSoak(3000, 1_000_000), "the least number of steps in the model of a connection; that of database/sql takes a fifth")
 )
 
 // runSeeds runs the machine on one seed after another, until it has counted enough steps.
