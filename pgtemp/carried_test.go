@@ -146,3 +146,16 @@ func TestCarriedStatementIsPreparedAgainAfterAnArgumentIsRefused(t *testing.T) {
 	first.Release()
 	require.NoError(t, update(load(t, conn, 1), 1<<40))
 }
+
+func TestLoadQueryReadsALiteralAfreshEachTime(t *testing.T) {
+	t.Parallel()
+	conn := connect(t)
+	seen := make(map[string]bool)
+	for range 5 {
+		table, err := pgtemp.LoadQuery(ctx, conn, "SELECT 'now'::timestamptz AS at", nil)
+		require.NoError(t, err)
+		seen[value[string](t, conn, "SELECT at::text FROM "+table.SQL())] = true
+		table.Release()
+	}
+	require.Len(t, seen, 5)
+}

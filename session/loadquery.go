@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
@@ -63,12 +66,28 @@ func (s *Session) loadResult(ctx context.Context, h *handout, q *Query, result *
 	}
 	// The lease name lets the table be replaced, if the check finds fault with it.
 	insert := sqltext.InsertResult(q.SQL, "pg_temp."+h.lease.hold.Name(), s.backend.wire.Backslashes())
-	tag, err := s.Exec(ctx, q.Via, insert, q.Args...)
+	tag, err := s.insertResult(ctx, q, insert)
 	if err != nil {
 		return h.explain(err)
 	}
 	result.rows = max(int(tag.RowsAffected()), 1)
 	return h.analyzeResult(ctx, int(tag.RowsAffected()))
+}
+
+// insertResult runs the INSERT, prepared if that is safe. Exec prepares no statement without
+// arguments, and so reads a literal such as 'today' afresh each time. Query prepares any.
+func (s *Session) insertResult(ctx context.Context, q *Query, insert string) (tag pgconn.CommandTag, err error) {
+	mayHaveLiteral := strings.ContainsAny(insert, "'$")
+	if mayHaveLiteral {
+		return s.Exec(ctx, q.Via, insert, q.Args...)
+	}
+	err = s.Run(ctx, q.Via, insert, q.Args, func(sender Sender, text string) error {
+		rows, _ := sender.Query(ctx, text, q.Args...) // the rows report its error
+		rows.Close()
+		tag = rows.CommandTag()
+		return rows.Err()
+	})
+	return tag, err
 }
 
 // analyzeResult follows a query that may have committed a change whose only record is the
