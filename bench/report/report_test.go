@@ -22,6 +22,9 @@ func TestARowComparesWithTheBestRival(t *testing.T) {
 	var r report
 	r.versus(label(bench.Case{Name: "cycle/rows=1000"}), sample, bench.Ours, sample.best())
 	require.Equal(t, "| cycle, 1,000 rows | lsfusion-sql | 490 µs | 100 µs | 4.90x |\n", r.text.String())
+	require.NoError(t, r.err)
+	r.versus("cycle", sample, bench.OursWith, sample.best())
+	require.ErrorContains(t, r.err, "did not both take part")
 }
 
 func TestFiguresReplaceOnlyTheirPartOfThePage(t *testing.T) {

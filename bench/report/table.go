@@ -79,6 +79,9 @@ func (r *report) versusTable(title string) {
 }
 
 func (r *report) versus(name string, t timings, ours, rival string) {
+	if r.err == nil && (t[ours].Cycle == 0 || t[rival].Cycle == 0) {
+		r.err = fmt.Errorf("%s: %q and %q did not both take part", name, ours, rival)
+	}
 	r.row(name, rival, duration(t[rival].Cycle), duration(t[ours].Cycle), times(t.speedup(ours, rival)))
 }
 

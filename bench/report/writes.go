@@ -22,6 +22,6 @@ func (r *report) writes() {
 func (r *report) inputs() {
 	r.versusTable("`IN Input` against `= ANY($1)`")
 	for _, size := range []int{10, 1000, 10_000, 100_000} {
-		r.versus(count(size)+" keys", r.sized(bench.InInput(size), size), bench.Ours, bench.PlainArray)
+		r.versus(count(size)+" keys", r.sized(bench.InInput(size), size), bench.OursQuery, bench.PlainArray)
 	}
 }
