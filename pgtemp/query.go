@@ -35,7 +35,7 @@ func Rows[T any](rows []T, opts ...Option) InputRows {
 }
 
 // Query runs one statement in which Input is a relation that holds the rows. Single values
-// make the column "value", which an alias such as k(id) renames.
+// make the column "value", unless [As] names it.
 //
 // The args are the statement's own, from $1, as for pgx's Query. [Rows] among them is a further
 // input. As, Like, Ordinal, Owner and Type among them apply to Input, and are not counted as

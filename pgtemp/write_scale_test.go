@@ -32,18 +32,18 @@ const (
 
 func TestSyncByANullableKeyTakesLinearTime(t *testing.T) {
 	t.Parallel()
-	for name, index := range map[string]string{
+	indexes := map[string]string{
 		"plain":              "(tenant, code)",
 		"partial expression": "(tenant, lower(code)) WHERE gone IS NULL",
-		"nulls not distinct": "(tenant, code) NULLS NOT DISTINCT",
-	} {
+	}
+	if value[int](t, connect(t), "SELECT current_setting('server_version_num')::int") >= 150000 {
+		indexes["nulls not distinct"] = "(tenant, code) NULLS NOT DISTINCT"
+	}
+	for name, index := range indexes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			conn := connect(t)
 			nullsEqual := name == "nulls not distinct"
-			if nullsEqual && value[int](t, conn, "SELECT current_setting('server_version_num')::int") < 150000 {
-				t.Skip("NULLS NOT DISTINCT needs PostgreSQL 15")
-			}
 			exec(t, conn, `CREATE TABLE stock (id serial PRIMARY KEY, tenant int, code text, stock int, gone date) WITH (autovacuum_enabled = off);
 				CREATE UNIQUE INDEX ON stock `+index+`;
 				INSERT INTO stock (tenant) VALUES (1), (2), (3)`)
