@@ -9,6 +9,8 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
+
+	"github.com/gopgtemp/go-pgtemp/bench"
 )
 
 // job is one bar of the chart.
@@ -17,8 +19,8 @@ type job struct {
 	speedup float64
 }
 
-func (r *report) addJob(name string, t timings, ours, rival string) {
-	r.jobs = append(r.jobs, job{name, t.speedup(ours, rival)})
+func (r *report) addJob(name string, t timings, rival string) {
+	r.jobs = append(r.jobs, job{name, t.speedup(bench.Ours, rival)})
 }
 
 var (

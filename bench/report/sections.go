@@ -50,7 +50,7 @@ const meanSizes = 5
 func (r *report) cycles() {
 	all := r.cycleTable(bench.Sizes)
 	for _, size := range []int{10, 1000, 100_000} {
-		r.addJob("Join to "+count(size)+" rows", all[size], bench.Ours, all[size].best())
+		r.addJob("Join to "+count(size)+" rows", all[size], all[size].best())
 	}
 }
 
@@ -64,7 +64,7 @@ func (r *report) keySets() {
 		r.row(slices.Concat([]string{count(size), best}, t.times(best, bench.Unnest, bench.Ours, bench.OursWith, bench.OursQuery),
 			[]string{times(t.speedup(bench.Ours, best)), times(t.speedup(bench.OursWith, best))})...)
 		if size == 10 {
-			r.addJob("Join to 10 keys", t, bench.Ours, best)
+			r.addJob("Join to 10 keys", t, best)
 		}
 	}
 }
@@ -85,7 +85,7 @@ func (r *report) otherLoads() {
 		t := r.sized(bench.Report(size), size)
 		name := "Report of three steps, " + count(size) + " rows"
 		r.versus(name, t, bench.Ours, t.best())
-		r.addJob(name, t, bench.Ours, t.best())
+		r.addJob(name, t, t.best())
 	}
 	for _, size := range []int{10, 1000} {
 		t := r.compare(bench.OtherWays(size), 5, roundLength)
@@ -105,7 +105,7 @@ func (r *report) connections() {
 	}
 	t = r.sized(bench.FirstUse(), 10)
 	r.versus("A connection's first lease", t, bench.Ours, t.best())
-	r.addJob("A connection's first lease", t, bench.Ours, t.best())
+	r.addJob("A connection's first lease", t, t.best())
 
 	t = r.compare(bench.Concurrent(false), 3, time.Second)
 	r.versus("64 connections, 10 rows", t, bench.Ours, t.best())
@@ -129,7 +129,7 @@ func (r *report) orms() {
 		t := r.compare(c, 21, 60*time.Millisecond)
 		r.versus(label(c), t, bench.Ours, orm.Stdlib)
 		if strings.HasPrefix(c.Name, "GORM") && strings.Contains(c.Name, "rows=") {
-			r.addJob(label(c), t, bench.Ours, orm.Stdlib)
+			r.addJob(label(c), t, orm.Stdlib)
 		}
 	}
 	for _, c := range orm.ModelCases() {

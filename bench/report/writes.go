@@ -13,7 +13,7 @@ func (r *report) writes() {
 			}
 			r.row(cells...)
 			if c.Name == "upsert/rows=1000" || c.Name == "sync/rows=1000" {
-				r.addJob(label(c), t, bench.Ours, t.fastest(bench.Unnest, bench.OrderedUnnest, bench.CommitDrop))
+				r.addJob(label(c), t, t.fastest(bench.Unnest, bench.OrderedUnnest, bench.CommitDrop))
 			}
 		}
 	}
