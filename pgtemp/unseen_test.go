@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
@@ -178,6 +179,33 @@ func TestRuleDoesNotOutliveItsTable(t *testing.T) {
 				}))
 				require.Zero(t, tempRows(t, conn))
 			}
+		})
+	}
+}
+
+func TestWarmPoolIsLeftEmptyWhateverTheOwnerDid(t *testing.T) {
+	t.Parallel()
+	changes := map[string]string{"more rows": "INSERT INTO $T SELECT generate_series(100, 50000)"}
+	for _, name := range []string{"insert trigger", "delete trigger", "delete rule", "policy"} {
+		changes[name] = unseenChanges[name]
+	}
+	for name, sql := range changes {
+		t.Run(name, func(t *testing.T) {
+			pool := newPool(t, pgtest.URL(t), 1)
+			exec(t, pool, swallowFunction)
+			with := func(sql string) {
+				require.NoError(t, pgtemp.With(ctx, pool, keys(1, 2, 3), func(tx pgx.Tx, table *pgtemp.Table) error {
+					holds(t, tx, table, 1, 2, 3)
+					return execErr(tx, inAFunction(strings.ReplaceAll(sql, "$T", table.Name())))
+				}))
+				require.Zero(t, tempRows(t, pool))
+			}
+			for range 3 {
+				with("SELECT 1")
+			}
+			with(sql)
+			with("SELECT 1")
+			require.Less(t, tempBytes(t, pool), 1<<20)
 		})
 	}
 }

@@ -24,6 +24,9 @@ var checkSQL = `SELECT oid, pg_relation_size(oid), ` + toastSizeSQL + `, definit
   ` + definitionUnchanged.SQL("$2::text IN ('', definition)") + `
 FROM (SELECT c.oid, c.reltoastrelid, ` + definitionSQL + ` AS definition FROM pg_class c WHERE c.oid = $1::regclass OFFSET 0) t`
 
+// briefCheckSQL is checkSQL without the sizes and the token, which are much of its cost.
+var briefCheckSQL = "SELECT " + definitionUnchanged.SQL("$2::text = "+definitionSQL) + " FROM pg_class c WHERE c.oid = $1::regclass"
+
 // tableCheck is one run of checkSQL, which comes before a table is emptied or filled.
 type tableCheck struct {
 	oid        uint32
@@ -41,6 +44,13 @@ func (c *tableCheck) statement(t *table, definition, newToken string) pipeline.S
 		Args:    pipeline.Text(qualified(t.Name()), definition, t.Data.tokenSetting, newToken),
 		Scan:    []any{&c.oid, &c.bytes, &c.toastBytes, &c.definition, &c.token, nil},
 	}
+}
+
+// briefStatement returns the brief check. Its results in c are what is believed already.
+func (c *tableCheck) briefStatement(t *table) pipeline.Statement {
+	state := &t.Data
+	*c = tableCheck{oid: state.oid, bytes: int64(state.size.pages) * pageSize, toastBytes: state.size.bytes, definition: state.definition}
+	return pipeline.Statement{SQL: briefCheckSQL, Prepare: true, Args: pipeline.Text(qualified(t.Name()), state.definition)}
 }
 
 func (c *tableCheck) pages() int { return int(c.bytes / pageSize) }

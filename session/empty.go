@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/gopgtemp/go-pgtemp/events"
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/pool"
@@ -22,19 +24,18 @@ func (c *cleaner) tablesToEmpty() []*table {
 // emptyTables sends the batch, followed by what checks and empties the tables.
 func (c *cleaner) emptyTables(ctx context.Context, batch pipeline.Batch, tables []*table, mayTruncate bool) error {
 	commits := batch.EndsTx || !c.backend.inTx()
-	var bloated []*table
+	var bloated, miscounted []*table
 	var deletes []pipeline.Statement
 	for _, t := range tables {
-		// A rule or a trigger that we did not see could keep the rows.
-		check := new(tableCheck)
-		statement := check.statement(t, t.Data.definition, "")
-		if l := holder(t); l != nil {
-			statement.Row = func() { c.tracker.checkToken(l, check.token) }
-		}
-		batch.Guarded = append(batch.Guarded, statement)
-		if size := t.Data.size; mayTruncate && size.pages > allowance(max(size.budget, minBudget), !commits) {
+		size := t.Data.size
+		switch {
+		case mayTruncate && size.pages > allowance(max(size.budget, minBudget), !commits):
+			batch.Guarded = append(batch.Guarded, c.checkBeforeEmptying(t))
 			bloated = append(bloated, t)
-		} else {
+		case commits && c.canCountRows(t):
+			deletes = append(deletes, deleteCounted(t, func() { miscounted = append(miscounted, t) }))
+		default:
+			batch.Guarded = append(batch.Guarded, c.checkBeforeEmptying(t))
 			deletes = append(deletes, deleteAll(t))
 		}
 	}
@@ -54,7 +55,41 @@ func (c *cleaner) emptyTables(ctx context.Context, batch pipeline.Batch, tables 
 	for _, t := range tables {
 		t.Data.mayHoldRows = !commits // a rollback would bring back whatever they held before
 	}
-	return nil
+	if len(miscounted) == 0 {
+		return nil
+	}
+	for _, t := range miscounted {
+		t.Data.mayHoldRows = true
+		t.Data.ownersWrite = true
+	}
+	return c.emptyTables(ctx, pipeline.Batch{}, miscounted, false)
+}
+
+// checkBeforeEmptying fails if the table has a rule or a trigger that we did not see, which could keep the rows.
+func (c *cleaner) checkBeforeEmptying(t *table) pipeline.Statement {
+	check := new(tableCheck)
+	statement := check.statement(t, t.Data.definition, "")
+	if l := holder(t); l != nil {
+		statement.Row = func() { c.tracker.checkToken(l, check.token) }
+	}
+	return statement
+}
+
+// canCountRows reports whether the DELETE's own count can stand in for that check, which costs
+// more than the DELETE does. The table's next hand-out checks it in any case.
+func (c *cleaner) canCountRows(t *table) bool {
+	return t.Data.givenRows > 0 && !t.Data.ownersWrite && t.State() == pool.Idle && !c.backend.userHasConn
+}
+
+// deleteCounted calls miscounted unless it deletes as many rows as the table was given.
+func deleteCounted(t *table, miscounted func()) pipeline.Statement {
+	statement := deleteAll(t)
+	statement.Done = func(_ []pgconn.FieldDescription, tag pgconn.CommandTag) {
+		if tag.RowsAffected() != t.Data.givenRows {
+			miscounted()
+		}
+	}
+	return statement
 }
 
 // truncatableSQL looks for what stops a TRUNCATE of a table that is as we made it.

@@ -200,7 +200,10 @@ func (h *handout) send(ctx context.Context, t *table) error {
 // to be empty, because a rollback brings rows back.
 func (h *handout) addTo(ctx context.Context, batch *pipeline.Batch, t *table) error {
 	ld := h.loader
+	t.Data.handOuts++
+	brief := t.Data.sizeIsKnown() && t.Data.definition != "" && !h.plan.create && !ld.backend.inTx()
 	t.Data.mayHoldRows = true
+	t.Data.givenRows = 0
 	h.loadToken = ""
 	if ld.backend.inTx() {
 		h.loadToken = newLoadToken()
@@ -211,7 +214,11 @@ func (h *handout) addTo(ctx context.Context, batch *pipeline.Batch, t *table) er
 		batch.Guarded = append(batch.Guarded, h.create(ctx, t)...)
 		t.Data.definition = ""
 	}
-	batch.Guarded = append(batch.Guarded, h.check.statement(t, t.Data.definition, h.loadToken))
+	if brief {
+		batch.Guarded = append(batch.Guarded, h.check.briefStatement(t))
+	} else {
+		batch.Guarded = append(batch.Guarded, h.check.statement(t, t.Data.definition, h.loadToken))
+	}
 	switch {
 	case h.plan.truncate:
 		if err := ld.cleaner.addTruncates(ctx, batch, t); err != nil {
@@ -297,6 +304,9 @@ func (l *Lease) noteAdded(n loadSize, analyzed bool) {
 	state := &l.table().Data
 	total := l.rows.Add(int64(n.rows))
 	state.filled(n)
+	if !l.exposed {
+		state.givenRows = total
+	}
 	if analyzed {
 		state.analyzed(int(total))
 	}

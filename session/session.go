@@ -172,7 +172,7 @@ func (s *Session) GiveBack(ctx context.Context) {
 		s.registry.release(l)
 	}
 	s.loader.dropEndedPending()
-	s.backend.userHasConn = false
+	defer func() { s.backend.userHasConn = false }()
 	if s.backend.closed() || s.backend.wire.Busy() {
 		return // a pool destroys such a connection
 	}

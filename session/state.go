@@ -43,6 +43,12 @@ type tableState struct {
 	size       tableSize
 	// mayHoldRows is cleared once an emptying has committed.
 	mayHoldRows bool
+	// givenRows is how many rows its last lease was given, if all of that lease's SQL was read, and else zero.
+	givenRows int64
+	// ownersWrite is set once it has held another number.
+	ownersWrite bool
+	// handOuts counts its leases.
+	handOuts int
 	// grownLoads is positive once a small table has got column statistics. They cannot be
 	// removed, so each load must renew them. It counts down the loads until the table is retired.
 	grownLoads int
@@ -133,6 +139,15 @@ func (s *tableState) filled(n loadSize) {
 func (s *tableState) analyzed(rows int) {
 	s.size.statRows = rows
 	s.size.statPages = s.size.pages
+}
+
+// measureEvery is the most hand-outs that go by without asking for a table's size.
+const measureEvery = 8
+
+// sizeIsKnown reports whether the last owner left just the rows that it was given, so that the
+// table has probably grown by no more than those.
+func (s *tableState) sizeIsKnown() bool {
+	return !s.mayHoldRows && s.givenRows > 0 && !s.ownersWrite && s.handOuts%measureEvery != 0
 }
 
 // hasStatistics reports whether pg_stats may hold values from the table's rows.
