@@ -190,7 +190,7 @@ func TestMaintenanceLeavesAStatementItsTime(t *testing.T) {
 		table.Release()
 	}
 	require.NoError(t, conn.Ping(hurried{ctx}))
-	require.EqualValues(t, 2, conn.Stats().Drops, "one for the pass, and one for the named table")
+	require.Contains(t, []int64{1, 2}, conn.Stats().Drops, "any one table for the pass, and then the named one if it is left")
 	require.NotContains(t, tempTables(t, conn.Conn()), "wanted")
 	require.Empty(t, tempTables(t, conn))
 

@@ -78,7 +78,7 @@ func (s *Session) loadResult(ctx context.Context, h *handout, q *Query, result *
 // arguments, and so reads a literal such as 'today' afresh each time. Query prepares any.
 func (s *Session) insertResult(ctx context.Context, q *Query, insert string) (tag pgconn.CommandTag, err error) {
 	mayHaveLiteral := strings.ContainsAny(insert, "'$")
-	if mayHaveLiteral {
+	if mayHaveLiteral || q.Via != nil {
 		return s.Exec(ctx, q.Via, insert, q.Args...)
 	}
 	err = s.Run(ctx, q.Via, insert, q.Args, func(sender Sender, text string) error {
