@@ -74,10 +74,11 @@ func heavyPairs() []heavyPair {
 
 func countThroughATable[T any](t *testing.T, on db, rows []T) {
 	t.Helper()
+	earlier := len(tempTables(t, on)) // in a transaction, an emptied table stays until the commit
 	got, err := collect[[]int](pgtemp.Query(ctx, on, rows,
 		"SELECT ARRAY[count(*), (SELECT count(*) FROM "+ownTempTables+")] FROM "+pgtemp.Input+" WHERE a % 7 = b AND a >= $1", 1))
 	require.NoError(t, err)
-	require.Equal(t, [][]int{{len(rows) - 1, 1}}, got, "the rows, and the table that holds them")
+	require.Equal(t, [][]int{{len(rows) - 1, earlier + 1}}, got, "the rows, and the table that holds them")
 	require.Zero(t, tempRows(t, on))
 }
 
