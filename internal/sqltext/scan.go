@@ -161,7 +161,8 @@ func (l lexer) setConfig() (setting Setting, lasting bool) {
 		case t.is("("):
 			depth++
 		case t.is(")"):
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return setting, !prev.is(",") || !before.is("true") && before.text != "'t'" && before.text != "'true'"
 			}
 		case t.isIdentifier() && t.identifier() == "set_config":

@@ -60,7 +60,8 @@ func (w *Wire) scan(f *framer, p []byte) (offset int, fault func(net.Conn)) {
 	defer w.mu.Unlock()
 	for offset < len(p) {
 		if f.between() && w.fault != nil {
-			if w.countdown--; w.countdown < 0 {
+			w.countdown--
+			if w.countdown < 0 {
 				fault, w.fault = w.fault, nil
 				return offset, fault
 			}
