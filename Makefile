@@ -25,6 +25,8 @@ test-all: ## run the tests on PostgreSQL 14 to 18
 test-version: deps ## run the library's tests on one VERSION, without the race detector
 	@echo "PostgreSQL $(VERSION)"; $(call pgbin,$(VERSION)); go test -count 1 -timeout 20m ./...
 
+# The linter's cache holds file paths, so one that other checkouts share reports their files.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.lint-cache
 lint: ## build, vet and lint every module
 	@set -e; for module in $(MODULES); do (cd $$module; go build -o /dev/null ./...; go vet ./...; golangci-lint run); done
 
