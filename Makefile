@@ -16,6 +16,8 @@ demo: ## run examples/quickstart
 	@scripts/deps go $(if $(DATABASE_URL),,postgres)
 	@go run ./internal/testing/withdb go run ./examples/quickstart
 
+# By default the race detector maps new memory for each large buffer, and waits a second at each exit.
+test: export GORACE := clear_shadow_mmap_threshold=1073741824 atexit_sleep_ms=0
 test: deps ## run every test, with the race detector
 	@printf '%s\n' $(MODULES) | xargs -P 2 -I {} go -C {} test -race -count 1 -parallel 4 -timeout 20m ./...
 

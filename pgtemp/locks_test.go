@@ -129,14 +129,16 @@ func requireNoOrphans(t *testing.T, watcher *pgx.Conn) {
 
 func TestConnectionsThatCloseAtOnceLeaveNoOrphanTable(t *testing.T) {
 	t.Parallel()
-	const connections = 80
 	const shapes = 64
+	// The soak has a default server. The short form has a quarter of its connections, and so of its lock table.
+	connections := pgtest.ShortOrSoak(20, 80)
+	settings := pgtest.ShortOrSoak([]string{"max_connections=25", "max_worker_processes=2", "max_wal_senders=2"}, nil)
 	// Either half alone has tables enough to overflow the server's lock table.
 	for _, inPool := range pgtest.ShortOrSoak([]int{connections / 2}, []int{0, connections / 2, connections}) {
 		t.Run(fmt.Sprint(inPool, " of them in a pgxpool"), func(t *testing.T) {
-			url := ownServer(t).URL()
+			url := pgtest.Own(pgtest.NewServer(settings...))(t).URL()
 			watcher := plain(t, url)
-			pool := newPool(t, url, connections)
+			pool := newPool(t, url, int32(connections))
 			var using sync.WaitGroup
 			defer using.Wait()
 			use := func(conn pgtemp.DB) {

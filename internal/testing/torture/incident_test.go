@@ -208,7 +208,7 @@ func measure(t *testing.T, c client) footprint {
 }
 
 func TestIncidentReplayed(t *testing.T) {
-	const connections = 270
+	connections := pgtest.ShortOrSoak(60, 270)
 	url := pgtest.Own(pgtest.NewServer("max_connections=400"))(t).URL()
 	clients := connectAll(t, url, connections, openOurs)
 	in := incident{faults: faults{true, true, true, true}}
