@@ -16,13 +16,15 @@ type ParamType struct {
 	ArrayOID uint32
 	// Pseudo is set for a type such as record, which no column can have.
 	Pseudo bool
+	// Collatable is set for a type whose values have a collation.
+	Collatable bool
 }
 
 // Builtin reports whether the type is PostgreSQL's own, and so can never change.
 func (t ParamType) Builtin() bool { return t.OID < firstUserOID }
 
 const paramTypesSQL = `SELECT oid, format('%s.%I', typnamespace::regnamespace, typname),
-  CASE WHEN typdelim = ',' THEN typarray ELSE 0 END, typtype = 'p'
+  CASE WHEN typdelim = ',' THEN typarray ELSE 0 END, typtype = 'p', typcollation <> 0
 FROM pg_catalog.pg_type WHERE oid = ANY ($1)`
 
 var builtinParamTypes Cache[uint32, ParamType]
@@ -65,7 +67,7 @@ func (c *Catalog) lookUpParamTypes(ctx context.Context, oids []uint32) (map[uint
 	err := c.Conn.Query(ctx, pipeline.Statement{
 		SQL:  paramTypesSQL,
 		Args: pipeline.Text(pipeline.Array(elements)),
-		Scan: []any{&t.OID, &t.Name, &t.ArrayOID, &t.Pseudo},
+		Scan: []any{&t.OID, &t.Name, &t.ArrayOID, &t.Pseudo, &t.Collatable},
 		Row:  func() { found[t.OID] = t },
 	})
 	return found, err

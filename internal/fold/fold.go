@@ -1,5 +1,6 @@
 // Package fold sends the long parameter lists that ORMs write as a few array parameters. The
 // statement then has no limit of 65,535 values, and its text does not change with their number.
+// It does the same for long lists of tuples of literals, which would overflow the server's stack.
 //
 // Package sqltext finds the lists, the server says what types their parameters would have had,
 // and package relation makes the arrays. A list that cannot be folded exactly is left as it is.
@@ -12,6 +13,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -22,8 +24,8 @@ import (
 )
 
 const (
-	// MinParams is the fewest parameters that a folded list has. With fewer, folding
-	// saves less than the round trip that finds their types.
+	// MinParams is the fewest parameters or literals that a folded list has. With fewer,
+	// folding saves less than the round trip that finds their types.
 	MinParams = 256
 	// minRows leaves alone a few wide rows, whose arrays would be nearly as many as their
 	// parameters. So few rows cannot pass maxParams, since a table has at most 1,600 columns.
@@ -32,13 +34,22 @@ const (
 	maxParams = math.MaxUint16
 )
 
+// MayFold reports whether a statement with that many arguments could hold a list to fold.
+func MayFold(sql string, args int) bool {
+	if args >= MinParams {
+		return true
+	}
+	// Each literal takes a character and a comma.
+	return len(sql) >= 2*MinParams && sqltext.MayHoldTuples(sql) && strings.Count(sql, ",") >= MinParams-1
+}
+
 // Fold returns the statement and arguments to pass to conn in place of sql and args, which
 // may start with pgx's options. It does not change args.
 //
 // It returns an error if the statement has too many parameters to go out unfolded, if a
 // rewriter fails, or if a question to the server is interrupted. It aborts no transaction.
 func Fold(ctx context.Context, conn *pgx.Conn, sql string, args []any) (string, []any, error) {
-	if len(args) < MinParams {
+	if !MayFold(sql, len(args)) {
 		return sql, args, nil
 	}
 	return foldLong(ctx, conn, sql, args)
@@ -104,10 +115,8 @@ func (f folder) fits(values []any) bool {
 
 // fold folds as many of the statement's lists as it can. If that is none, or too few, the error says why.
 func (f folder) fold(ctx context.Context, st statement) (statement, error) {
-	switch encoding := f.catalog.Conn.Pgx().PgConn().ParameterStatus("client_encoding"); encoding {
-	case "BIG5", "GB18030", "GBK", "JOHAB", "SHIFT_JIS_2004", "SJIS", "UHC":
-		// The second byte of a character can look like a backslash, which an array literal would escape.
-		return st, fmt.Errorf("the client encoding is %s", encoding)
+	if err := f.checkSettings(); err != nil {
+		return st, err
 	}
 	backslashes := f.catalog.Conn.Backslashes()
 	lists, reason := sqltext.FindLists(st.sql, backslashes, len(st.args), minRows, MinParams)
@@ -125,6 +134,20 @@ func (f folder) fold(ctx context.Context, st statement) (statement, error) {
 		reason = err
 	}
 	return st, cmp.Or(reason, errNoList)
+}
+
+// checkSettings fails if arrays cannot travel on the connection.
+func (f folder) checkSettings() error {
+	encoding := f.catalog.Conn.Pgx().PgConn().ParameterStatus("client_encoding")
+	switch encoding {
+	case "BIG5", "GB18030", "GBK", "JOHAB", "SHIFT_JIS_2004", "SJIS", "UHC":
+		// The second byte of a character can look like a backslash, which an array literal would escape.
+		return fmt.Errorf("the client encoding is %s", encoding)
+	}
+	if f.mode == pgx.QueryExecModeSimpleProtocol && (encoding != "UTF8" || f.catalog.Conn.Backslashes()) {
+		return errors.New("with these settings, pgx takes no arguments in the simple protocol")
+	}
+	return nil
 }
 
 var errNoList = errors.New("they are not in a long list after IN or INSERT … VALUES")

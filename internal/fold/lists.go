@@ -31,14 +31,26 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 	folded := statement{args: slices.Clone(outline.Args)}
 	replacements := make([]string, len(lists))
 	for i, list := range lists {
-		rows, err := f.read(list.Kind, types[:list.Width()], list.Values(args), len(folded.args)+1)
+		rowTypes := types[:list.Width()]
+		rows, err := f.read(list, rowTypes, args, len(folded.args)+1)
 		if err != nil {
 			return statement{}, &listError{err, i}
 		}
-		if becomesJoin(list, rows) && f.fits(args) && outline.MayLockRows() {
-			return statement{}, &listError{errJoinWouldSkipRows, i}
+		avoidJoin := false
+		if becomesJoin(list, rows) {
+			avoidJoin, err = f.joinMayDiffer(ctx, outline, rowTypes)
 		}
-		replacements[i] = f.replacement(list, rows, types[0], plainSelect)
+		switch {
+		case err != nil:
+			return statement{}, err
+		case avoidJoin && f.worksAsWritten(list, args):
+			return statement{}, &listError{errBetterAsWritten, i}
+		case avoidJoin:
+			// This is hashed while it looks small, but it cannot use an index.
+			replacements[i] = list.Subplan(rows.Columns(), rows.From(false))
+		default:
+			replacements[i] = f.replacement(list, rows, types[0], plainSelect)
+		}
 		folded.args = append(folded.args, rows.Args...)
 		literalNulls = literalNulls || rows.LiteralNulls
 		types = types[sqltext.ShortRows*list.Width():]
@@ -50,15 +62,6 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 	}
 	folded.sql = outline.SQL(replacements)
 	return folded, f.verify(ctx, folded.sql, short, len(outline.Args))
-}
-
-// After waiting for a locked row, READ COMMITTED tests its new version against the whole of a
-// list, but only against the one row that a join had matched.
-var errJoinWouldSkipRows = errors.New("as a join, the list could miss a row that is changed meanwhile")
-
-func becomesJoin(list *sqltext.ParamList, rows *relation.Params) bool {
-	_, isOneArray := rows.Array()
-	return list.Kind != sqltext.InsertValues && !list.Not && (list.Kind != sqltext.InValues || !isOneArray)
 }
 
 // describeShortCopy asks the server about the statement with every list cut short.
@@ -86,14 +89,18 @@ func (f folder) describeShortCopy(ctx context.Context, outline sqltext.Outline, 
 }
 
 // read turns a list's values into arrays.
-func (f folder) read(kind sqltext.ListKind, types []catalog.ParamType, values []any, firstParam int) (*relation.Params, error) {
+func (f folder) read(list *sqltext.ParamList, types []catalog.ParamType, args []any, firstParam int) (*relation.Params, error) {
 	for _, t := range types {
-		if !f.canCarry(kind, t) {
+		if !f.canCarry(list.Kind, t) {
 			return nil, fmt.Errorf("the list holds values of type %s", t.Name)
 		}
 	}
-	literals := f.mode == pgx.QueryExecModeExec || f.mode == pgx.QueryExecModeSimpleProtocol
-	return relation.ReadParams(f.catalog.Conn.Pgx().TypeMap(), types, values, firstParam, literals)
+	typeMap := f.catalog.Conn.Pgx().TypeMap()
+	if list.HasLiterals() {
+		return relation.ReadLiterals(typeMap, types, list.Values(args), firstParam)
+	}
+	untyped := f.mode == pgx.QueryExecModeExec || f.mode == pgx.QueryExecModeSimpleProtocol
+	return relation.ReadParams(typeMap, types, list.Values(args), firstParam, untyped)
 }
 
 // replacement returns what takes the list's place.
@@ -128,7 +135,7 @@ func (f folder) canCarry(kind sqltext.ListKind, t catalog.ParamType) bool {
 	case kind == sqltext.InValues:
 		// Only then does the server itself take IN to mean = ANY.
 		return t.ArrayOID != 0
-	case f.mode == pgx.QueryExecModeSimpleProtocol:
+	case kind == sqltext.InsertValues && f.mode == pgx.QueryExecModeSimpleProtocol:
 		// Values are literals there, and '1' is an hour to an interval hour column but a second to an array.
 		return t.OID != pgtype.IntervalOID
 	}

@@ -27,9 +27,9 @@ type paramColumn struct {
 	binary, text paramArray
 }
 
-func newParamColumn(typeMap *pgtype.Map, t catalog.ParamType, rows int, literals bool) *paramColumn {
+func newParamColumn(typeMap *pgtype.Map, t catalog.ParamType, rows int, untyped bool) *paramColumn {
 	c := &paramColumn{typeMap: typeMap, binary: newParamArray(t.OID, rows), text: newParamArray(pgtype.TextOID, rows)}
-	if literals {
+	if untyped {
 		c.textOnly = true
 		return c
 	}
@@ -41,6 +41,16 @@ func newParamColumn(typeMap *pgtype.Map, t catalog.ParamType, rows int, literals
 		_, c.isInt8 = known.Codec.(pgtype.Int8Codec)
 	}
 	return c
+}
+
+// addEvery adds the first of the values, and every step'th one after it.
+func (c *paramColumn) addEvery(values []any, step int) error {
+	for at := 0; at < len(values); at += step {
+		if err := c.add(values[at]); err != nil {
+			return fmt.Errorf("row %d of the list: %w", 1+at/step, err)
+		}
+	}
+	return nil
 }
 
 // add follows pgx's ExtendedQueryBuilder: a string is text, and anything else is in

@@ -27,29 +27,27 @@ type Params struct {
 }
 
 // ReadParams encodes values, which come row after row, as arrays numbered from firstParam.
-// Set literals for an exec mode in which pgx knows no types and sends only text.
-func ReadParams(typeMap *pgtype.Map, types []catalog.ParamType, values []any, firstParam int, literals bool) (*Params, error) {
+// Set untyped for an exec mode in which pgx knows no types and sends only text.
+func ReadParams(typeMap *pgtype.Map, types []catalog.ParamType, values []any, firstParam int, untyped bool) (*Params, error) {
 	p := &Params{rows: len(values) / len(types), firstParam: firstParam}
 	for i, t := range types {
-		column := newParamColumn(typeMap, t, p.rows, literals)
-		for at := i; at < len(values); at += len(types) {
-			if err := column.add(values[at]); err != nil {
-				return nil, fmt.Errorf("row %d of the list: %w", 1+at/len(types), err)
-			}
+		column := newParamColumn(typeMap, t, p.rows, untyped)
+		if err := column.addEvery(values[i:], len(types)); err != nil {
+			return nil, err
 		}
-		p.addColumn(t, column)
+		p.addColumn(p.addArrays(t, column))
 	}
 	return p, nil
 }
 
-func (p *Params) addColumn(t catalog.ParamType, column *paramColumn) {
+// addArrays returns an expression for the elements of each array that the column needs.
+func (p *Params) addArrays(t catalog.ParamType, column *paramColumn) (sources []string) {
 	binaryArray, textArray := column.arrays()
 	arrayType := t.Name + "[]"
 	if !t.Builtin() {
 		// A new type of the same name must not meet the statement that pgx prepared for the old one.
 		arrayType += fmt.Sprintf(" /* %d */", t.OID)
 	}
-	var sources []string
 	if binaryArray != nil {
 		sources = append(sources, p.addArray(arrayType, rowenc.NewParam(binaryArray)))
 	}
@@ -63,6 +61,11 @@ func (p *Params) addColumn(t catalog.ParamType, column *paramColumn) {
 			sources = append(sources, p.addArray("pg_catalog.text[]", literal)+"::"+t.Name)
 		}
 	}
+	return sources
+}
+
+// addColumn adds a column whose value is in one of the sources, and NULL in the others.
+func (p *Params) addColumn(sources []string) {
 	if len(sources) > 1 {
 		p.columns = append(p.columns, "COALESCE("+strings.Join(sources, ", ")+")")
 	} else {
@@ -81,15 +84,20 @@ func (p *Params) addArray(arrayType string, arg any) string {
 // Columns returns an expression for each column, to select from From.
 func (p *Params) Columns() []string { return p.columns }
 
+// maxListEstimate keeps a list small in the planner's eyes. Where IN cannot be a join, as under OR
+// or NOT, the planner hashes only rows that seem to fit work_mem, and else reads them all for each row.
+const maxListEstimate = 16384
+
 // From returns a FROM item that gives the rows in their order. The planner takes them for
-// 10 rows or, if estimate is set, for roughly as many as they are.
+// 10 rows or, if estimate is set, for roughly as many as they are, up to maxListEstimate.
 func (p *Params) From(estimate bool) string {
 	items := make([]string, len(p.arrays))
 	for i, array := range p.arrays {
 		// The subquery hides the array's length from a custom plan, so that every plan is the same.
 		items[i] = "pg_catalog.unnest((SELECT " + array + ")) AS c" + strconv.Itoa(i)
 	}
-	if rows := estimateFor(p.rows); estimate && rows > 0 {
+	rows := estimateFor(min(p.rows, maxListEstimate))
+	if estimate && rows > 0 {
 		items = append(items, fmt.Sprintf("pg_catalog.generate_series(1, %d) AS estimate", rows))
 	}
 	return "(SELECT " + strings.Join(items, ", ") + ") AS pgtemp_list"

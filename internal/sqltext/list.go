@@ -19,6 +19,7 @@ const (
 
 // ParamList is a list whose rows differ only in their slots. A slot holds NULL or a parameter.
 // The parameters are numbered in order, and stand nowhere else in the statement.
+// A list of tuples may have literals in place of all its parameters.
 type ParamList struct {
 	Kind ListKind
 	Not  bool // NOT IN
@@ -26,6 +27,7 @@ type ParamList struct {
 
 	start, end    int // from NOT, IN or the INSERT's columns to the last parenthesis
 	first, params int // the number of the first parameter, and how many there are
+	literals      []any
 	nulls         []int
 	row           row
 	target        target
@@ -34,9 +36,16 @@ type ParamList struct {
 // Width returns the number of slots in a row.
 func (p *ParamList) Width() int { return len(p.row.parts) - 1 }
 
+// HasLiterals reports whether the slots hold literals, and so no parameters.
+func (p *ParamList) HasLiterals() bool { return len(p.literals) > 0 }
+
 // Values returns the value of each slot, row after row, given all the statement's arguments.
+// A literal is a Number, a bool or a string.
 func (p *ParamList) Values(args []any) []any {
-	own := args[p.first-1:][:p.params]
+	own := p.literals
+	if !p.HasLiterals() {
+		own = args[p.first-1:][:p.params]
+	}
 	if len(p.nulls) == 0 {
 		return own
 	}
@@ -50,15 +59,15 @@ func (p *ParamList) Values(args []any) []any {
 	return append(values, own...)
 }
 
-// FindLists returns the lists in sql that have at least minRows rows and minParams parameters.
+// FindLists returns the lists in sql that have at least minRows rows and minValues parameters or literals.
 // If it passed over something like a list, passedOver gives the reason for the longest.
-func FindLists(sql string, backslashes bool, args, minRows, minParams int) (lists []*ParamList, passedOver error) {
+func FindLists(sql string, backslashes bool, args, minRows, minValues int) (lists []*ParamList, passedOver error) {
 	f := listFinder{lexer: lexer{src: sql, backslashes: backslashes}, uses: make([]int32, args+1)}
-	if err := f.scan(minRows, minParams); err != nil {
+	if err := f.scan(minRows, minValues); err != nil {
 		return nil, err
 	}
 	for _, list := range f.lists {
-		if slices.Max(f.uses[list.first:][:list.params]) > 1 {
+		if !list.HasLiterals() && slices.Max(f.uses[list.first:][:list.params]) > 1 {
 			f.passOver(errors.New("a parameter of the list is used twice"), list.params)
 		} else {
 			lists = append(lists, list)
@@ -83,7 +92,7 @@ func (f *listFinder) passOver(reason error, params int) {
 	}
 }
 
-func (f *listFinder) scan(minRows, minParams int) error {
+func (f *listFinder) scan(minRows, minValues int) error {
 	var (
 		prev        token
 		lastParen   token
@@ -110,7 +119,7 @@ func (f *listFinder) scan(minRows, minParams int) error {
 			refusal = err
 			paramsSince = 0
 		}
-		if list != nil && list.Rows >= minRows && list.params >= max(minParams, 1) {
+		if list != nil && list.Rows >= minRows && list.params+len(list.literals) >= max(minValues, 1) {
 			if err := f.use(list.first, list.params); err != nil {
 				return err
 			}
@@ -132,7 +141,7 @@ func (f *listFinder) scan(minRows, minParams int) error {
 
 // use counts one use of each of n parameters.
 func (f *listFinder) use(first, n int) error {
-	if first < 1 || first > len(f.uses)-n {
+	if n > 0 && (first < 1 || first > len(f.uses)-n) {
 		return fmt.Errorf("the statement's parameters do not match its %d arguments", len(f.uses)-1)
 	}
 	for i := range n {
@@ -230,22 +239,26 @@ func (l *lexer) readRows(list *ParamList) bool {
 
 func (l *lexer) readSlot(list *ParamList, slot int) bool {
 	// No comment may come first: a minus sign before it would be part of it.
-	start := l.pos
-	kind := l.advance()
-	t := token{kind, l.src[start:l.pos], start}
-	if kind == param && list.params == 0 {
+	t := l.slotToken()
+	if t.kind == param && list.params == 0 {
 		list.first = paramNumber(t)
 	}
 	switch {
-	case kind == param && paramNumber(t) == list.first+list.params:
+	case t.kind == param && paramNumber(t) == list.first+list.params && !list.HasLiterals():
 		list.params++
+		return true
 	case t.is("null"):
 		list.nulls = append(list.nulls, slot)
-	default:
-		l.pos = start
-		return false
+		return true
+	case list.Kind == InTuples && list.params == 0:
+		value, ok := l.literalValue(t)
+		if ok {
+			list.literals = append(list.literals, value)
+			return true
+		}
 	}
-	return true
+	l.pos = t.start
+	return false
 }
 
 // peek returns the next token without moving past it.

@@ -116,6 +116,14 @@ func (p *ParamList) Select(slots []string, from string) string {
 	return p.in("SELECT " + strings.Join(slots, ", ") + " FROM " + from)
 }
 
+// Subplan is Select for an IN list, in a form that never becomes a join.
+//
+// The planner looks for joins before it drops the comparison with true. That is written with IN
+// so that it ends in a parenthesis, and binds to what follows as the list did.
+func (p *ParamList) Subplan(slots []string, from string) string {
+	return p.Select(slots, from) + " IN (true)"
+}
+
 // Any returns a replacement for a list of InValues that reads them from an array.
 //
 // A comparison binds less tightly than IN. That matters only directly after another

@@ -24,14 +24,12 @@ func fill(parts, values []string) string {
 	return out.String() + parts[len(values)]
 }
 
-// tupleRow reads ahead through parentheses that hold two or more slots and nothing else.
+// tupleRow reads ahead through parentheses that hold two or more items of one token each.
 func (l lexer) tupleRow() (r row, ok bool) {
 	copied := l.next().start
 	for {
-		slot := l.next()
-		if slot.kind != param && !slot.is("null") {
-			return r, false
-		}
+		l.skipSpace()
+		slot := l.slotToken()
 		r.parts = append(r.parts, l.src[copied:slot.start])
 		r.items++
 		copied = slot.end()

@@ -31,7 +31,7 @@ func Open(connString string, opts ...pgtemp.ConnOption) (*sql.DB, error) {
 // Its connections behave as those of pgx's stdlib package do. In sql.Conn.Raw, reach pgx with
 // driverConn.(interface{ Conn() *pgx.Conn }), which counts as a call of [pgtemp.Conn.Conn].
 type Connector struct {
-	// NoFolding sends long lists of parameters as they were written. Set it before the first use.
+	// NoFolding sends long lists as they were written. Set it before the first use.
 	NoFolding bool
 
 	config  *pgx.ConnConfig

@@ -36,7 +36,7 @@ func (st *statement) start(ctx context.Context, c *conn, query string, named []d
 	}
 	st.args = args
 	st.text, err = st.Add(query, args)
-	if err != nil || !c.mayFold(len(args)) {
+	if err != nil || !c.mayFold(st.text, len(args)) {
 		return err
 	}
 	// Folding asks the server about the statement, so its tables must be there.
@@ -50,7 +50,7 @@ func (st *statement) start(ctx context.Context, c *conn, query string, named []d
 	return nil
 }
 
-func (c *conn) mayFold(params int) bool { return c.folds && params >= fold.MinParams }
+func (c *conn) mayFold(query string, args int) bool { return c.folds && fold.MayFold(query, args) }
 
 // sendLoads sends now any loads that were to go with the statement.
 func (st *statement) sendLoads() (err error) {

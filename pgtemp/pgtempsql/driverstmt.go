@@ -40,7 +40,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 // mayRewrite reports whether the server may get other text than the query's.
 func (c *conn) mayRewrite(query string) bool {
 	backslashes := pipeline.For(c.inner.Conn()).Backslashes()
-	if isBorrowSQL(query) || c.mayFold(sqltext.LastParam(query, backslashes)) {
+	if isBorrowSQL(query) || c.mayFold(query, sqltext.LastParam(query, backslashes)) {
 		return true
 	}
 	for _, part := range sqltext.Scan(query, backslashes) {

@@ -88,14 +88,12 @@ func lists(_ *testing.T, sqlDB *sql.DB) shoptest.Lists {
 		CountIn: func(ctx context.Context, ids []int64) (int, error) {
 			return count(ctx, db.NewSelect().Model((*Product)(nil)).Where("id IN (?)", bun.List(ids)))
 		},
-		// Bun writes values into the SQL, so there are no parameters to fold. Without VALUES,
-		// PostgreSQL runs out of stack at some thousands of pairs.
 		CountPairs: func(ctx context.Context, pairs [][]any) (int, error) {
 			tuples := make([]bun.TupleValues, len(pairs))
 			for i, pair := range pairs {
 				tuples[i] = bun.Tuple(pair)
 			}
-			return count(ctx, db.NewSelect().Model((*Review)(nil)).Where("(product_id, stars) IN (VALUES ?)", bun.List(tuples)))
+			return count(ctx, db.NewSelect().Model((*Review)(nil)).Where("(product_id, stars) IN (?)", bun.List(tuples)))
 		},
 	}
 }
