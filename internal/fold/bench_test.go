@@ -9,6 +9,25 @@ import (
 	"github.com/gopgtemp/go-pgtemp/internal/fold"
 )
 
+// BenchmarkFoldLiterals times Fold on statements of 100,000 rows and no arguments.
+func BenchmarkFoldLiterals(b *testing.B) {
+	conn := connect(b, "CREATE TABLE t (a bigint, s text)")
+	rows := repeat("(123456, 'sku-123456')", 100_000)
+	for name, sql := range map[string]string{
+		"tuples":            "SELECT FROM t WHERE (a, s) IN (" + rows + ")",
+		"VALUES left alone": "INSERT INTO t VALUES " + rows,
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(sql)))
+			b.ReportAllocs()
+			for b.Loop() {
+				_, _, err := fold.Fold(b.Context(), conn, sql, nil)
+				require.NoError(b, err)
+			}
+		})
+	}
+}
+
 // BenchmarkFold times Fold alone, with its round trip. The rate holds as lists grow.
 func BenchmarkFold(b *testing.B) {
 	conn := connect(b, "CREATE TABLE t (a bigint, b bigint)")

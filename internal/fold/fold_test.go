@@ -19,10 +19,19 @@ import (
 
 const pastLimit = 1 << 16
 
-func TestShortStatementsCostNothing(t *testing.T) {
+func TestOtherStatementsNeedNoConnectionOrMemory(t *testing.T) {
 	args := series(fold.MinParams - 1)
-	allocs := testing.AllocsPerRun(10, func() { _, _, _ = fold.Fold(t.Context(), nil, "SELECT", args) })
-	require.Zero(t, allocs)
+	for name, sql := range map[string]string{
+		"a short one":        "SELECT",
+		"a few long tuples":  "SELECT (a, b) IN (" + repeat("(1, 'a long literal')", long/4) + ")",
+		"keys as literals":   "SELECT FROM t WHERE ((a IN (" + repeat("1", long) + ")))",
+		"VALUES of literals": "INSERT INTO t VALUES " + repeat("(1, 'a')", long),
+	} {
+		t.Run(name, func(t *testing.T) {
+			allocs := testing.AllocsPerRun(10, func() { _, _, _ = fold.Fold(t.Context(), nil, sql, args) })
+			require.Zero(t, allocs)
+		})
+	}
 }
 
 func TestListsPastTheParameterLimit(t *testing.T) {

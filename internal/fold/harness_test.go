@@ -28,7 +28,12 @@ var modes = []pgx.QueryExecMode{
 // connect returns a connection to a schema of its own, in which setUp has run.
 func connect(tb testing.TB, setUp string) *pgx.Conn {
 	tb.Helper()
-	conn, err := pgx.Connect(tb.Context(), pgtest.URL(tb))
+	return connectTo(tb, pgtest.URL(tb), setUp)
+}
+
+func connectTo(tb testing.TB, url, setUp string) *pgx.Conn {
+	tb.Helper()
+	conn, err := pgx.Connect(tb.Context(), url)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { conn.Close(context.Background()) })
 	exec(tb, conn, setUp)
@@ -100,7 +105,7 @@ func compare(tb testing.TB, conn *pgx.Conn, prepare, sql string, args []any) (wa
 	require.EqualValues(tb, pipeline.InTx, conn.PgConn().TxStatus())
 	require.True(tb, fmt.Sprint(given...) == fmt.Sprint(args...), "the caller's arguments changed")
 	require.Equal(tb, want, query(tb.Context(), conn, newSQL, newArgs), "%.300s\n%.600s", sql, newSQL)
-	return want, len(newArgs) < len(args)
+	return want, newSQL != sql
 }
 
 // mustFold runs a statement that has to be folded, and returns the folded text too.
@@ -108,6 +113,6 @@ func mustFold(tb testing.TB, conn *pgx.Conn, sql string, args []any) (outcome, s
 	tb.Helper()
 	newSQL, newArgs, err := fold.Fold(tb.Context(), conn, sql, args)
 	require.NoError(tb, err)
-	require.Less(tb, len(newArgs), len(args))
+	require.Less(tb, len(newSQL), len(sql))
 	return query(tb.Context(), conn, newSQL, newArgs), newSQL
 }

@@ -19,6 +19,7 @@ import (
 var listPieces = []string{
 	"?", ",?", ",(?,?)", "$1", "NULL", "DEFAULT", "1", ",", "(", ")", " ", "\n", "-", "+1", "::int", " IN (?,?)", " NOT ", " = true", " OR ",
 	"--", "/*", "*/", "/**/", "--,\n", "'", `\`, "$$", `"`, " AS x", " LIMIT 1",
+	".", ".5", "e1", "''", "'2'", "\n''", ",(4,'5')", "TRUE",
 }
 
 // listForms are statements with a ~ wherever pieces may go.
@@ -28,6 +29,8 @@ var listForms = []string{
 	"INSERT INTO lists ~(a,~b) VALUES~(~?~,~?~),~(~?~,~?~)~ RETURNING a, b + ?",
 	"INSERT INTO lists (a,b) VALUES (~-?~,DEFAULT),(~-?~,DEFAULT)~ RETURNING a, b",
 	"SELECT '~', a IN (?,?) /*~*/, $$~$$ FROM lists",
+	"SELECT ~(a,b)~ IN (~(~1~,~2~)~,(~-3~,~NULL~),(~2~,~3.0~)~)~, ?::int FROM lists",
+	"SELECT (a,'2'||b) NOT IN ((1,~'2~2'~),(2,~'~23~'~),(4,'2''5~')~)~ FROM lists",
 }
 
 // listStatement makes a statement from a form and pairs of a place and a piece.
@@ -73,6 +76,17 @@ func (s server) runInts(t require.TestingT, sql string, args []any, backslashes 
 	return fmt.Sprintf("%s %q", result.CommandTag, result.Rows), result.Err
 }
 
+// writeLiteral writes a value in another way than listPieces can, so that one that was misread shows.
+func writeLiteral(value any) string {
+	switch value := value.(type) {
+	case nil:
+		return "NULL"
+	case string:
+		return "$q$" + value + "$q$"
+	}
+	return fmt.Sprintf("(%v)", value)
+}
+
 // listsAgree replaces every list in a valid statement with a query for the same values, which
 // must not change the answer. It reports whether there was any to replace.
 func (s server) listsAgree(t require.TestingT, choices []byte, backslashes bool) bool {
@@ -96,19 +110,28 @@ func (s server) listsAgree(t require.TestingT, choices []byte, backslashes bool)
 		for i := range slots {
 			var params []string
 			for row := range list.Rows {
-				newArgs = append(newArgs, values[row*list.Width()+i])
+				value := values[row*list.Width()+i]
+				if list.HasLiterals() {
+					params = append(params, writeLiteral(value))
+					continue
+				}
+				newArgs = append(newArgs, value)
 				params = append(params, fmt.Sprint("$", len(newArgs)))
 			}
 			slots[i] = fmt.Sprintf("(u.c%d)", i)
 			arrays[i] = fmt.Sprintf("unnest(ARRAY[%s]) AS c%d", strings.Join(params, ","), i)
 		}
-		replacements = append(replacements, list.Select(slots, "(SELECT "+strings.Join(arrays, ",")+") u"))
+		replace := list.Select
+		if list.Kind != sqltext.InsertValues && len(sql)%2 == 0 {
+			replace = list.Subplan
+		}
+		replacements = append(replacements, replace(slots, "(SELECT "+strings.Join(arrays, ",")+") u"))
 	}
 	got, err := s.runInts(t, outline.SQL(replacements), newArgs, backslashes)
 	if err != nil {
-		// A bare NULL has no type, but here it is an integer. Package fold asks the server for the type.
+		// A bare NULL or string has no type, but here it gets one. Package fold asks the server for the type.
 		require.Regexp(t, "42804|42883", err.Error(), sql)
-		require.Contains(t, sql, "NULL")
+		require.Regexp(t, "NULL|'", sql)
 		return false
 	}
 	require.Equal(t, want, got, sql)
@@ -150,6 +173,7 @@ func BenchmarkFindLists(b *testing.B) {
 		"rows":           {"INSERT INTO t VALUES ", "(?,now(),?),", "(?,now(),?)"},
 		"last row wrong": {"INSERT INTO t VALUES ", "(?,?),", "(?,DEFAULT)"},
 		"short lists":    {"", "a IN (?,?) OR ", "true"},
+		"literals":       {"(a,b) IN (", "(-1.5,'it''s'),", "(1,now()))"},
 		"nested IN":      {"", "(a) IN ((?,", ""},
 		"nested INSERT":  {"", "INSERT INTO t (a) VALUES (?,", ""},
 		"one wide item":  {"INSERT INTO t VALUES (", "?+", "1)"},

@@ -34,6 +34,16 @@ func TestDriverFoldsLongLists(t *testing.T) {
 		require.NoError(t, stmt.QueryRowContext(ctx, args...).Scan(&n))
 		require.Equal(t, 5, n)
 	})
+	t.Run("prepared, with more tuples of literals than the server's stack holds", func(t *testing.T) {
+		t.Parallel()
+		list := strings.Repeat("(1, 'a'), ", 14_000) + "(2, 'a')"
+		stmt, err := openDriver(t).PrepareContext(ctx, "SELECT count(*) FROM generate_series(0, 5) n WHERE (n, 'a') IN ("+list+")")
+		require.NoError(t, err)
+		defer stmt.Close()
+		var n int
+		require.NoError(t, stmt.QueryRowContext(ctx).Scan(&n))
+		require.Equal(t, 2, n)
+	})
 	t.Run("beside a lease whose load is waiting", func(t *testing.T) {
 		t.Parallel()
 		db := openDriver(t)
