@@ -85,7 +85,7 @@ func TestItemsThatDifferInCaseFindARowOnce(t *testing.T) {
 	// Any such collation changes how the database's lists are folded.
 	conn := connectTo(t, pgtest.Own(pgtest.NewServer())(t).URL(), caseless)
 	for _, column := range []string{"collated", "ci"} {
-		where := "SELECT n FROM t WHERE (n, " + column + ") IN ("
+		where := "SELECT n::text FROM t WHERE (n, " + column + ") IN ("
 		t.Run(column+", a few pairs", func(t *testing.T) {
 			want, _ := compare(t, conn, "", where+repeat("(1, 'a'), (1, 'A'), (2, 'A')", long/2)+") ORDER BY n", nil)
 			require.NotEmpty(t, want.Rows)
