@@ -181,15 +181,18 @@ func (p *plan) sameKey(values []string, nullsEqual bool) string {
 		if nullsEqual && p.mayBeNull(i) { // IS NOT DISTINCT FROM could use no index
 			same = "(" + same + " OR " + stored + " IS NULL AND " + values[i] + " IS NULL)"
 			// An OR cannot be hashed, so a join would go by the other parts alone, in quadratic time.
-			same += " AND " + sameOrBothNull(stored, values[i])
+			same += " AND ARRAY[" + stored + "] = ARRAY[" + values[i] + "]"
 		}
 		conditions = append(conditions, same)
 	}
 	return and(conditions...)
 }
 
-// sameOrBothNull is IS NOT DISTINCT FROM in a form that a join can hash or merge. Arrays take NULLs for equal.
-func sameOrBothNull(a, b string) string { return "ARRAY[" + a + "] = ARRAY[" + b + "]" }
+// nullsAsValues returns a list that is equal for two keys where IS NOT DISTINCT FROM would hold, but that can be
+// hashed or merged. Arrays take NULL elements for equal. ARRAY[] makes a NULL array an empty one, so num_nulls tells those apart.
+func nullsAsValues(values ...string) string {
+	return sqltext.List(values, func(_ int, value string) string { return "ARRAY[" + value + "], num_nulls(" + value + ")" })
+}
 
 // matches returns the condition that the input row stands for the stored row.
 func (p *plan) matches() string {

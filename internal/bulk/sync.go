@@ -83,7 +83,7 @@ func (s *statement) addMissing() {
 	var same []string
 	for i, given := range s.keyOf(inputRow) {
 		if s.key.NullsEqual && s.mayBeNull(i) {
-			same = append(same, sameOrBothNull(storedKey[i], given))
+			same = append(same, "("+nullsAsValues(storedKey[i])+") = ("+nullsAsValues(given)+")")
 		} else {
 			same = append(same, storedKey[i]+" = "+given)
 		}
@@ -119,9 +119,8 @@ func (s *statement) removalOfNullKeys(turn string) string {
 	missing := " FROM pgtemp_missing WHERE " + hasNull(s.keyNames(""))
 	conditions := []string{turn, hasNull(s.keyOf(storedRow)), s.scope(), s.isUnmarked()}
 	if s.key.NullsEqual {
-		inArray := func(_ int, value string) string { return "ARRAY[" + value + "]" }
 		// IS TRUE keeps the subquery from becoming a join, so it is hashed.
-		isMissing := "((" + sqltext.List(s.keyOf(storedRow), inArray) + ") IN (SELECT " + sqltext.List(s.keyNames(""), inArray) + missing + ")) IS TRUE"
+		isMissing := "((" + nullsAsValues(s.keyOf(storedRow)...) + ") IN (SELECT " + nullsAsValues(s.keyNames("")...) + missing + ")) IS TRUE"
 		conditions = append(conditions, isMissing)
 	}
 	return s.removalUsing("(SELECT"+missing+" LIMIT 1) missing") + " WHERE " + and(conditions...) + " RETURNING true"
