@@ -124,7 +124,7 @@ func (s *statement) addInsert(in insertion) {
 func (s *statement) rowsToInsert(in insertion, read []string, asRead string) string {
 	from := "pgtemp_chosen excluded"
 	if slices.ContainsFunc(s.table.Columns, s.reuses) {
-		from += " LEFT JOIN " + s.table.Name + " t ON " + s.matches()
+		from += " LEFT JOIN " + s.matchedTable() + " t ON " + s.matches()
 	}
 	conditions := []string{in.filter}
 	if s.countsByTag() {

@@ -73,6 +73,11 @@ func (p *plan) findKey(columns []string) (*key, error) {
 	return k, nil
 }
 
+// keyIsUnique reports whether there is a key, and no two stored rows can share it.
+func (p *plan) keyIsUnique() bool {
+	return p.key != nil && p.key.OID != 0 && !p.key.Deferrable && !p.table.MayHaveChildren
+}
+
 func (k *key) String() string { return sqltext.QuoteAll("", k.columns) }
 
 func (p *plan) plainParts(columns []string) catalog.Index {

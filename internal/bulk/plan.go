@@ -184,7 +184,7 @@ func (p *plan) writeChecks() {
 	conditions := []string{table.SameColumns()}
 	usesCatalogSQL := p.omits
 	if p.key != nil && p.key.OID != 0 {
-		conditions = append(conditions, p.key.Exists())
+		conditions = append(conditions, p.key.Exists(), table.NoNewTriggersOrChildren())
 		usesCatalogSQL = usesCatalogSQL || p.key.Predicate != "" || slices.Contains(p.key.Columns, "")
 	}
 	if p.readsXmax() || p.reusesSerials() {
@@ -251,7 +251,7 @@ func (p *plan) isSpareSerial(c catalog.Column) bool {
 
 // numbersRows reports whether the statement can need each row's place in the input.
 func (p *plan) numbersRows() bool {
-	if p.key == nil || p.key.OID == 0 || p.key.Deferrable {
+	if !p.keyIsUnique() {
 		return true
 	}
 	mayOmit := p.omits || slices.ContainsFunc(p.columns, func(c *column) bool { return c.zeroIsOmitted })

@@ -22,7 +22,7 @@ const (
 )
 
 var errNotFound = errors.New("option Returning cannot tell which stored row belongs to each input row; a trigger has skipped " +
-	"one or changed its key, it conflicts on another index, or another transaction has just written it")
+	"one or changed its key, it conflicts on another index, several rows have its key, or another transaction has just written it")
 
 // returned is a column of Returning.
 type returned struct {
@@ -104,7 +104,7 @@ func (s *statement) returnedValues() []string {
 func (s *statement) fromStoredRowsOfUnwritten() string {
 	unwritten := "SELECT excluded.* FROM pgtemp_chosen excluded FULL JOIN pgtemp_written written USING (" + ordinalColumn + ") " +
 		"WHERE " + lacksPartner("written."+ordinalColumn)
-	return " FROM (" + unwritten + ") excluded JOIN " + s.table.Name + " t ON " + s.matches() +
+	return " FROM (" + unwritten + ") excluded JOIN " + s.matchedTable() + " t ON " + s.matches() +
 		" WHERE (SELECT count(*) FROM pgtemp_written) < (SELECT count(*) FROM pgtemp_chosen)"
 }
 
@@ -129,7 +129,7 @@ func (s *statement) withReturned(summary string) string {
 		}
 		conditions = append(conditions, allFound.SQL("(SELECT count(*) FROM pgtemp_returned) = (SELECT count(*) FROM "+expected+")")+" = 0")
 	}
-	if s.key != nil && s.key.Deferrable { // until the commit, several stored rows can have one key
+	if s.key != nil && (s.key.Deferrable || s.table.MayHaveChildren) { // several stored rows can have one key
 		conditions = append(conditions, allFound.SQL("(SELECT count(*) = count(DISTINCT "+ordinalColumn+") FROM pgtemp_returned)")+" = 0")
 	}
 	for i, r := range s.returned {

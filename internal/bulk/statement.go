@@ -71,7 +71,7 @@ func (s *statement) addWrite(query, ordinal, isNew string) {
 	if s.spec.Verb == Sync {
 		results = append(results, s.assertInScope(ordinal)) // only now have defaults and triggers had their say
 	}
-	if s.spec.Verb == Sync && s.table.HasTriggers {
+	if s.spec.Verb == Sync && s.table.MayHaveTriggers {
 		results = append(results, s.namedKeyOf(storedRow))
 	}
 	name := fmt.Sprint("pgtemp_write_", len(s.writes))
@@ -118,7 +118,7 @@ func (p *plan) countsByTag() bool {
 	case len(p.returned) > 0:
 		return false
 	case p.spec.Verb == Delete:
-		return p.key.OID != 0 && !p.key.Deferrable
+		return p.keyIsUnique()
 	}
 	maySplit := slices.ContainsFunc(p.columns, func(c *column) bool { return !c.CanDefault })
 	return p.key == nil && !maySplit
@@ -244,12 +244,12 @@ func (s *summary) destinations() []any {
 
 func (s *statement) summarySQL() string {
 	used := "count(*)"
-	if s.key != nil && !s.usesOnConflict() && (s.key.OID == 0 || s.key.Deferrable) {
+	if s.key != nil && !s.usesOnConflict() && !s.keyIsUnique() {
 		// An INSERT may not return its ordinals, but each new row comes from an input row of its own.
 		used = "count(*) FILTER (WHERE pgtemp_new) + count(DISTINCT " + ordinalColumn + ") FILTER (WHERE NOT pgtemp_new)"
 	}
 	removed := "0"
-	conditions := []string{s.unchanged}
+	conditions := []string{s.unchanged, s.checkChildren()}
 	if s.spec.Verb == Sync {
 		removed = "(SELECT count(*) FROM pgtemp_removed)"
 		conditions = append(conditions, s.checkStoredScope(), s.checkKeysKept())

@@ -42,7 +42,7 @@ var errKeyChanged = errors.New("a BEFORE INSERT trigger has changed a row's key 
 // checkKeysKept returns a condition that fails if a trigger may have given an input row the key of a removed
 // row. What is missing is settled before any trigger runs, so that row would be lost, or replaced by a new one.
 func (s *statement) checkKeysKept() string {
-	if !s.table.HasTriggers {
+	if !s.table.MayHaveTriggers {
 		return ""
 	}
 	key := s.keyNames("")
@@ -56,7 +56,7 @@ func (s *statement) checkKeysKept() string {
 		skipped := "(SELECT count(*) FROM pgtemp_chosen) - (SELECT count(*) FROM pgtemp_written)"
 		kept += " AND " + skipped + " = (SELECT count(*)" + s.fromStoredRowsOfUnwritten() + ")"
 	}
-	mayBeLost := "EXISTS (TABLE pgtemp_removed) AND " + s.table.HasBeforeInsertTrigger()
+	mayBeLost := "EXISTS (TABLE pgtemp_removed) AND " + s.table.MayChangeInserts()
 	return keysKept.SQL("CASE WHEN "+mayBeLost+" THEN "+kept+" ELSE true END") + " = 0"
 }
 
@@ -152,7 +152,8 @@ func (s *statement) amongMissing(read []string, rest, asRead string) string {
 	order := sqltext.List(s.keyNames("given."), func(i int, part string) string { return "coalesce(" + part + ", " + missingKey[i] + ")" })
 	sorted := "SELECT given.*, missing.pgtemp_missing, " + parts + " FROM (" + given + ") given " +
 		"FULL JOIN pgtemp_missing missing ON false ORDER BY " + order + " OFFSET 0"
-	lock := "(SELECT false FROM " + s.table.Name + " t WHERE " + s.sameKey(s.keyNames("sorted.locked_"), false) + " FOR " + s.removalLock() + ")"
+	locked := "SELECT FROM " + s.table.Name + " t WHERE " + s.sameKey(s.keyNames("sorted.locked_"), false) + " FOR " + s.removalLock()
+	lock := "(SELECT count(*) < 0 FROM (" + locked + ") locked)" // a parent and its children may each have the key
 	return "(" + sorted + ") sorted WHERE CASE WHEN sorted.pgtemp_missing THEN " + lock + " ELSE " + asRead + " END"
 }
 

@@ -189,14 +189,14 @@ func (w *write) send(ctx context.Context, r *session.Relation, args [][]byte) er
 func (w *write) canBeOptimistic() bool {
 	p := w.plan
 	switch {
-	case p.key == nil || p.key.OID == 0 || p.key.Deferrable || p.spec.Repeats != RefuseRepeats || w.conn.Status() != pipeline.Idle:
+	case !p.keyIsUnique() || p.spec.Repeats != RefuseRepeats || w.conn.Status() != pipeline.Idle:
 		return false
 	case p.spec.Verb == Update:
 		return true
 	}
 	// ON CONFLICT notices a repeat only if it has updated the row the first time.
 	updatesEveryRow := p.assigns() && !p.spec.SkipUnchanged && p.spec.Where == nil
-	return updatesEveryRow && !p.table.HasTriggers && !p.table.Partitioned
+	return updatesEveryRow && !p.table.MayHaveTriggers
 }
 
 func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int) (*summary, error) {

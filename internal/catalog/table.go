@@ -23,7 +23,10 @@ type Table struct {
 	// Stored is set for a plain or a partitioned table. A view shows no indexes and no defaults.
 	Stored      bool
 	Partitioned bool
-	HasTriggers bool
+	// MayHaveTriggers is false only for a plain table that has none. Others pass their rows on to further tables.
+	MayHaveTriggers bool
+	// MayHaveChildren is set if other tables may inherit from a plain table. Its indexes do not cover their rows.
+	MayHaveChildren bool
 	// CanSelect and CanInsert are the role's rights to every column. CanLock is its right to FOR UPDATE.
 	CanSelect, CanInsert, CanLock bool
 
@@ -104,7 +107,8 @@ func collationSQL(oid string) string {
 
 const searchPathSQL = "current_schemas(false)::text"
 
-var tableSQL = `SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), relkind IN ('r', 'p'), relkind = 'p', relhastriggers,
+var tableSQL = `SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), relkind IN ('r', 'p'), relkind = 'p',
+  relhastriggers OR relkind <> 'r', relhassubclass AND relkind = 'r',
   has_table_privilege(oid, 'SELECT'), has_table_privilege(oid, 'INSERT'), has_any_column_privilege(oid, 'UPDATE'),
   coalesce(` + versionSQL("c.oid") + `, 0), ` + searchPathSQL + `
 FROM pg_class c WHERE oid = to_regclass($1)`
@@ -153,7 +157,8 @@ func (c *Catalog) Table(ctx context.Context, name []string) (*Table, error) {
 
 func (t *Table) readTable() pipeline.Statement {
 	return pipeline.Statement{SQL: tableSQL, Args: pipeline.Text(t.Name), Scan: []any{
-		&t.OID, &t.RowType, &t.Stored, &t.Partitioned, &t.HasTriggers, &t.CanSelect, &t.CanInsert, &t.CanLock, &t.version, &t.searchPath,
+		&t.OID, &t.RowType, &t.Stored, &t.Partitioned, &t.MayHaveTriggers, &t.MayHaveChildren,
+		&t.CanSelect, &t.CanInsert, &t.CanLock, &t.version, &t.searchPath,
 	}}
 }
 
@@ -198,10 +203,34 @@ func (t *Table) StillCanLock() string {
 	return "has_any_column_privilege(" + t.regclass() + ", 'UPDATE')"
 }
 
-// HasBeforeInsertTrigger returns the condition that a trigger can change or skip a row that is inserted.
-func (t *Table) HasBeforeInsertTrigger() string {
+// NoNewTriggersOrChildren returns the condition that neither MayHaveTriggers nor MayHaveChildren
+// has become true, or "" if neither can.
+func (t *Table) NoNewTriggersOrChildren() string {
+	var flags []string
+	if !t.MayHaveTriggers {
+		flags = append(flags, "relhastriggers")
+	}
+	if t.Stored && !t.Partitioned && !t.MayHaveChildren {
+		flags = append(flags, "relhassubclass")
+	}
+	if len(flags) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("(SELECT NOT (%s) FROM pg_class WHERE oid = '%d'::oid)", strings.Join(flags, " OR "), t.OID)
+}
+
+// MayChangeInserts returns the condition that a trigger may change or skip a row that is inserted.
+// It always holds for a view, whose tables are not known.
+func (t *Table) MayChangeInserts() string {
+	if !t.Stored {
+		return "true"
+	}
+	tables := fmt.Sprintf("'%d'::oid", t.OID)
+	if t.Partitioned {
+		tables = "SELECT relid::oid FROM pg_partition_tree(" + tables + ")"
+	}
 	const rowBeforeInsert = 1 | 2 | 4 // bits of tgtype
-	return fmt.Sprintf("EXISTS (SELECT FROM pg_trigger WHERE tgrelid = '%d'::oid AND tgtype & %[2]d = %[2]d)", t.OID, rowBeforeInsert)
+	return fmt.Sprintf("EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (%s) AND tgtype & %[2]d = %[2]d)", tables, rowBeforeInsert)
 }
 
 // StillCanDefault returns the condition that CanDefault holds for an identity column.
