@@ -86,6 +86,7 @@ func flatten(t reflect.Type, path []int, outer []reflect.Type) (fields []field) 
 		here := append(slices.Clone(path), i)
 		switch {
 		case name == "-":
+		case name == "" && sqlType == "" && isEntEdges(sf):
 		case sf.Anonymous && sqlType == "" && rowenc.IsRow(sf.Type):
 			for _, inner := range flatten(sf.Type, here, append(outer, t)) {
 				_, tagged := sf.Tag.Lookup("db")
@@ -103,6 +104,16 @@ func flatten(t reflect.Type, path []int, outer []reflect.Type) (fields []field) 
 		}
 	}
 	return fields
+}
+
+// isEntEdges recognises the field in which ent's generated structs keep related entities. It goes by
+// the generator's own marker, because by its shape alone such a struct could be a JSON document.
+func isEntEdges(sf reflect.StructField) bool {
+	if sf.Name != "Edges" || sf.Type.Kind() != reflect.Struct {
+		return false
+	}
+	marker, found := sf.Type.FieldByName("loadedTypes")
+	return found && marker.Type.Kind() == reflect.Array
 }
 
 // snakeCase gives user_id for UserID, http_server for HTTPServer and tag_ids for TagIDs.

@@ -43,6 +43,30 @@ func TestGeneratedStructsAreRows(t *testing.T) {
 	require.JSONEq(t, `{"id": 7, "product_id": 1, "stars": 5}`, loaded)
 }
 
+func TestAnEntityWithEdgesIsWrittenWithoutThem(t *testing.T) {
+	ctx := t.Context()
+	db, err := pgtempsql.Open(pgtest.URL(t))
+	require.NoError(t, err)
+	defer db.Close()
+	_, err = db.ExecContext(ctx, `CREATE TABLE products (id int8 PRIMARY KEY, name text);
+		CREATE TABLE reviews (id int8 PRIMARY KEY, product_id int8, stars int);
+		INSERT INTO products VALUES (1, 'fig'); INSERT INTO reviews VALUES (7, 1, 5)`)
+	require.NoError(t, err)
+	query := open(db).Product.Query().WithReviews()
+	products, err := query.Clone().All(ctx)
+	require.NoError(t, err)
+
+	products[0].Name = "date"
+	products[0].Edges.Reviews[0].Stars = 1
+	_, err = pgtempsql.Upsert(ctx, db, "products", products)
+	require.NoError(t, err)
+
+	stored, err := query.Only(ctx)
+	require.NoError(t, err)
+	require.Equal(t, "date", stored.Name)
+	require.EqualValues(t, 5, stored.Edges.Reviews[0].Stars)
+}
+
 func transact(_ *testing.T, db *sql.DB) conformance.Transact {
 	return conformance.Transacting(open(db).Tx)
 }

@@ -20,7 +20,7 @@ type Product struct {
 	Name string `json:"name,omitempty"`
 	// Edges holds the relations/edges for other nodes in the graph.
 	// The values are being populated by the ProductQuery when eager-loading is set.
-	Edges        ProductEdges `json:"edges" db:"-"`
+	Edges        ProductEdges `json:"edges"`
 	selectValues sql.SelectValues
 }
 

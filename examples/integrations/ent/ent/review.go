@@ -23,7 +23,7 @@ type Review struct {
 	Stars int32 `json:"stars,omitempty"`
 	// Edges holds the relations/edges for other nodes in the graph.
 	// The values are being populated by the ReviewQuery when eager-loading is set.
-	Edges        ReviewEdges `json:"edges" db:"-"`
+	Edges        ReviewEdges `json:"edges"`
 	selectValues sql.SelectValues
 }
 

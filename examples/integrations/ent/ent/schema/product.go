@@ -3,13 +3,9 @@ package schema
 
 import (
 	"entgo.io/ent"
-	"entgo.io/ent/schema"
 	"entgo.io/ent/schema/edge"
 	"entgo.io/ent/schema/field"
 )
-
-// edgesAreNoColumn lets a generated struct serve as a row for pgtemp.
-var edgesAreNoColumn = edge.Annotation{StructTag: `json:"edges" db:"-"`}
 
 // Product is a row of the table products.
 type Product struct{ ent.Schema }
@@ -19,9 +15,6 @@ func (Product) Fields() []ent.Field { return []ent.Field{field.Int64("id"), fiel
 
 // Edges lists its associations.
 func (Product) Edges() []ent.Edge { return []ent.Edge{edge.To("reviews", Review.Type)} }
-
-// Annotations adjusts its generated struct.
-func (Product) Annotations() []schema.Annotation { return []schema.Annotation{edgesAreNoColumn} }
 
 // Review is a row of the table reviews.
 type Review struct{ ent.Schema }
@@ -35,6 +28,3 @@ func (Review) Fields() []ent.Field {
 func (Review) Edges() []ent.Edge {
 	return []ent.Edge{edge.From("product", Product.Type).Ref("reviews").Field("product_id").Unique().Required()}
 }
-
-// Annotations adjusts its generated struct.
-func (Review) Annotations() []schema.Annotation { return []schema.Annotation{edgesAreNoColumn} }
