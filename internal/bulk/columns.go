@@ -122,6 +122,9 @@ var functionCall = regexp.MustCompile(`^[^':]*\w\(|^\(*(CURRENT_|LOCALTIME)`)
 func (p *plan) choosesForZero(c *catalog.Column) bool {
 	isUnique := slices.ContainsFunc(p.table.Indexes, func(index catalog.Index) bool { return slices.Contains(index.Columns, c.Name) })
 	isUUIDKey := isUnique && c.Default != "" && p.types[c.Name].Base.OID == pgtype.UUIDOID
+	if p.keepsZeros {
+		return c.Serial() || isUUIDKey && p.key != nil && slices.Contains(p.key.Columns, c.Name)
+	}
 	isAwaited := slices.Contains(p.spec.Returning, c.Name) && functionCall.MatchString(c.Default)
 	return c.Serial() || isUUIDKey || isAwaited
 }

@@ -20,7 +20,8 @@ type plan struct {
 	table       *catalog.Table
 	types       map[string]*catalog.Type // of the table's columns, with their modifiers
 	backslashes bool
-	omits       bool
+	// These are as in Rows.
+	omits, keepsZeros bool
 
 	key     *key // nil if the write matches no stored rows
 	columns []*column
@@ -42,7 +43,8 @@ type planKey struct {
 	spec, columns string
 	structType    reflect.Type
 	storeType     reflect.Type
-	omits, stores bool
+
+	omits, keepsZeros, stores bool
 }
 
 var plans catalog.Cache[planKey, *plan]
@@ -52,7 +54,7 @@ func planFor(ctx context.Context, c *catalog.Catalog, spec *Spec, rows Rows) (*p
 	if err != nil {
 		return nil, err
 	}
-	key := planKey{spec.signature(), relation.Key(given), rows.structType, rows.StoreType, rows.Omits, rows.Store != nil}
+	key := planKey{spec.signature(), relation.Key(given), rows.structType, rows.StoreType, rows.Omits, rows.KeepsZeros, rows.Store != nil}
 	return plans.Get(c, key, func() (*plan, error) {
 		table, err := c.Table(ctx, spec.Table)
 		if err != nil {
@@ -63,6 +65,7 @@ func planFor(ctx context.Context, c *catalog.Catalog, spec *Spec, rows Rows) (*p
 			table:       table,
 			backslashes: c.Conn.Backslashes(),
 			omits:       rows.Omits,
+			keepsZeros:  rows.KeepsZeros,
 			statements:  make(map[variant]string),
 		}
 		return p, p.build(ctx, c, rows, given)

@@ -27,6 +27,8 @@ const (
 type reader struct {
 	rowset.Source
 	plan *plan
+	// conversions has an entry, which may be nil, for each of the plan's columns.
+	conversions []*Conversion
 	// isUTF8 is set if the server reads strings as Go does, so that their characters can be counted here.
 	isUTF8 bool
 	// keepsFields is set if Returning writes to the values that the source gives.
@@ -37,7 +39,15 @@ type reader struct {
 	fields []reflect.Value
 }
 
-func (r *reader) Columns() ([]rowset.Column, error) { return r.plan.sent, nil }
+func (r *reader) Columns() ([]rowset.Column, error) {
+	columns := slices.Clone(r.plan.sent)
+	for i, conversion := range r.conversions {
+		if conversion != nil {
+			columns[i].GoType = conversion.Type
+		}
+	}
+	return columns, nil
+}
 
 func (r *reader) Each(yield func([]reflect.Value) error) error {
 	p := r.plan
@@ -66,13 +76,14 @@ func (r *reader) Each(yield func([]reflect.Value) error) error {
 				values[i] = reflect.Value{}
 			default:
 				r.presence[i] |= someGiven
-				values[i] = row[c.place]
-				if !isText[i] {
-					continue
+				value, err := r.conversions[i].apply(row[c.place])
+				if err == nil && isText[i] {
+					err = r.checkText(c, value)
 				}
-				if err := r.checkText(c, values[i]); err != nil {
+				if err != nil {
 					return &rowenc.ValueError{Row: number, Column: c.Name, Err: err}
 				}
+				values[i] = value
 			}
 		}
 		if p.omits {

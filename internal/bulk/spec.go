@@ -37,7 +37,7 @@ type Spec struct {
 	Returning []string
 
 	Set, Where, Within []Clause
-	// Mark may have one clause, the time that SoftDelete stores in place of now(). An ORM has a clock of its own.
+	// Mark may have one clause with one argument, the time that SoftDelete stores in place of now(). An ORM has a clock of its own.
 	Mark []Clause
 
 	SkipConflicts   bool

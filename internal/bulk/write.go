@@ -76,13 +76,18 @@ func (w *write) attempt(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	args, err := w.plan.encodeArgs(w.conn.Pgx().TypeMap(), w.spec)
+	spec, err := w.convertedSpec()
+	if err != nil {
+		return err
+	}
+	args, err := w.plan.encodeArgs(w.conn.Pgx().TypeMap(), spec)
 	if err != nil {
 		return err
 	}
 	w.reader = &reader{
 		Source:      w.rows.Source,
 		plan:        w.plan,
+		conversions: w.conversions(),
 		isUTF8:      w.conn.Pgx().PgConn().ParameterStatus("client_encoding") == "UTF8",
 		keepsFields: len(w.plan.returned) > 0 && w.rows.Store == nil,
 	}

@@ -1,7 +1,6 @@
 package pgtempbun
 
 import (
-	"bytes"
 	"context"
 	"reflect"
 
@@ -36,17 +35,16 @@ func runHooks(ctx context.Context, db bun.IDB, verb model.Verb, table *schema.Ta
 	if !table.HasBeforeAppendModelHook() {
 		return nil
 	}
-	query := standIn(db, verb, table)
-	gen := schema.NewQueryGen(db.Dialect())
-	before, _ := query.AppendQuery(gen, nil) // nil on an error, as for a model with no key
+	blank := reflect.New(table.Type).Interface()
+	query := standIn(db, verb, blank)
 	for _, m := range models {
 		hook := m.Addr().Interface().(bun.BeforeAppendModelHook)
 		if err := hook.BeforeAppendModel(ctx, query); err != nil {
 			return err
 		}
 	}
-	after, _ := query.AppendQuery(gen, nil)
-	if !bytes.Equal(before, after) {
+	// Its text would not do: that has the values, which may differ each time, as encrypted ones do.
+	if !reflect.DeepEqual(query, standIn(db, verb, blank)) {
 		return model.Refuse("the change that "+table.Type.Name()+".BeforeAppendModel makes to the query", withoutHook)
 	}
 	return nil
@@ -65,15 +63,13 @@ func checkHooks(verb model.Verb, table *schema.Table) error {
 	return nil
 }
 
-// standIn returns a query that is never run. A hook tells the verb by its type. It has one
-// blank model, so that its text is cheap to compare.
-func standIn(db bun.IDB, verb model.Verb, table *schema.Table) bun.Query {
-	blank := reflect.New(table.Type).Interface()
+// standIn returns a query that is never run. A hook tells the verb by its type.
+func standIn(db bun.IDB, verb model.Verb, blank any) bun.Query {
 	switch verb {
 	case model.Update:
-		return db.NewUpdate().Model(blank).WherePK()
+		return db.NewUpdate().Model(blank)
 	case model.Delete:
-		return db.NewDelete().Model(blank).WherePK().ForceDelete() // a soft one has the time in its text
+		return db.NewDelete().Model(blank)
 	default:
 		return db.NewInsert().Model(blank)
 	}

@@ -79,7 +79,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		"audited.BeforeUpdate":       errOf(pgtempbun.Update(ctx, db, []audited{{ID: 2}})),
 		"audited.BeforeDelete":       errOf(pgtempbun.Delete(ctx, db, []audited{{ID: 2}})),
 		"meddling.BeforeAppendModel": errOf(pgtempbun.Insert(ctx, db, []meddling{{ID: 50}})),
-		"'a' || 'b'":                 errOf(pgtempbun.Insert(ctx, db, []computed{{Slug: "'a' || 'b'"}})),
+		`column "slug"`:              errOf(pgtempbun.Insert(ctx, db, []computed{{Slug: "'a' || 'b'"}})),
 		"?tenant.users":              errOf(pgtempbun.Insert(ctx, db, []tenanted{{}})),
 		"deletedByNumber.Rank":       errOf(pgtempbun.Delete(ctx, db, []deletedByNumber{{ID: 2}})),
 		"deletedByZero.DeletedAt":    errOf(pgtempbun.Delete(ctx, db, []deletedByZero{{ID: 2}})),
@@ -91,6 +91,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 			require.ErrorContains(t, err, name)
 		})
 	}
+	require.NotContains(t, errOf(pgtempbun.Insert(ctx, db, []computed{{Slug: "lower('secret')"}})).Error(), "secret")
 	require.ErrorIs(t, errOf(pgtempbun.Delete(ctx, db, []meddling{{ID: 2}})), errStop)
 	require.ErrorContains(t, errOf(pgtempbun.Insert(ctx, db, []unencodable{{Labels: map[string]func(){"f": nil}}})), `row 1, column "labels"`)
 	require.ErrorContains(t, errOf(pgtempbun.Insert(ctx, db, []*user{nil})), "row 1 is a nil pointer")

@@ -28,8 +28,8 @@ func describe[T any](db bun.IDB, verb model.Verb, models []T) (*model.Table, err
 	if len(name) > 2 || strings.ContainsAny(table.Name, "?()") {
 		return nil, model.Refuse(fmt.Sprintf("the table expression %q", table.Name), `name a "table" or a "schema.table"`)
 	}
-	t := &model.Table{Name: name, Models: structs, Now: time.Now().UTC()}
 	gen := schema.NewQueryGen(db.Dialect())
+	t := &model.Table{Name: name, Models: structs, Converter: model.InTextColumns(textWriter(gen)), Now: time.Now().UTC()}
 	for _, field := range table.Fields {
 		f := model.Field{
 			Column: field.Name,

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/uptrace/bun/schema"
 
@@ -74,6 +75,17 @@ func literalReader(gen schema.QueryGen, field *schema.Field) readFunc {
 	}
 }
 
+// textWriter returns the function that gives what Bun's literal for a simple value leaves in a text column.
+func textWriter(gen schema.QueryGen) func(reflect.Value) (reflect.Value, error) {
+	return func(v reflect.Value) (reflect.Value, error) {
+		v = reflect.Indirect(v)
+		if !v.IsValid() || v.Kind() == reflect.String && utf8.ValidString(v.String()) {
+			return v, nil
+		}
+		return unquote(string(gen.AppendValue(nil, v)))
+	}
+}
+
 var bareLiteral = regexp.MustCompile(`^(?i:true|false|-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?)$`)
 
 // unquote returns the text that a literal stands for, and refuses any other SQL.
@@ -94,5 +106,5 @@ func unquote(literal string) (reflect.Value, error) {
 	if failed {
 		return reflect.Value{}, fmt.Errorf("encoding it for Bun: %s", strings.TrimSuffix(failure, ")"))
 	}
-	return reflect.Value{}, model.Refuse(fmt.Sprintf("the SQL expression %.60q", literal), "store the field as a driver.Valuer")
+	return reflect.Value{}, model.Refuse("a value that is an SQL expression", "store the field as a driver.Valuer")
 }

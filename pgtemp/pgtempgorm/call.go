@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"gorm.io/gorm"
-	"gorm.io/gorm/callbacks"
 
 	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/internal/model"
@@ -81,19 +80,13 @@ func (c *call) needsTx() bool {
 	return !isPlain || c.verb == model.Load || c.hasHooks()
 }
 
-func (c *call) hasHooks() bool {
-	s := c.stmt.Schema
-	return s.BeforeSave || s.BeforeCreate || s.BeforeUpdate || s.BeforeDelete ||
-		s.AfterSave || s.AfterCreate || s.AfterUpdate || s.AfterDelete
-}
-
 // write follows the order of GORM's callbacks.
 func (c *call) write(opts []pgtemp.WriteOption) (pgtemp.WriteResult, error) {
 	var none pgtemp.WriteResult
 	if err := c.checkCallbacks(); err != nil {
 		return none, err
 	}
-	if err := c.runHooks(callbacks.BeforeCreate, callbacks.BeforeUpdate, callbacks.BeforeDelete); err != nil {
+	if err := c.runBeforeHooks(); err != nil {
 		return none, err
 	}
 	// A hook may have added a clause or filled an association.
@@ -114,29 +107,7 @@ func (c *call) write(opts []pgtemp.WriteOption) (pgtemp.WriteResult, error) {
 	if err != nil {
 		return none, c.translate(err)
 	}
-	return result, c.runHooks(callbacks.AfterCreate, callbacks.AfterUpdate, callbacks.AfterDelete)
-}
-
-// runHooks has GORM call the models' hooks, through whichever of its callbacks suits the verb.
-func (c *call) runHooks(onCreate, onUpdate, onDelete func(*gorm.DB)) error {
-	if !c.hasHooks() {
-		return nil
-	}
-	switch c.verb {
-	case model.Update:
-		// GORM updates one model at a time, and Statement.Changed panics on a slice.
-		for _, m := range c.models {
-			c.stmt.Dest = m.Addr().Interface()
-			c.stmt.Model = c.stmt.Dest
-			c.stmt.ReflectValue = m
-			onUpdate(c.stmt.DB)
-		}
-	case model.Delete:
-		onDelete(c.stmt.DB)
-	default:
-		onCreate(c.stmt.DB)
-	}
-	return c.stmt.Error
+	return result, c.runAfterHooks()
 }
 
 // translate honours TranslateError. GORM's translator does not look inside a wrapped error.

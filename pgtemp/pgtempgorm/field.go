@@ -40,10 +40,17 @@ func (c *call) field(field *schema.Field) model.Field {
 // marks an embedded pointer, which ReflectValueOf would allocate.
 func goesAsItIs(field *schema.Field) bool {
 	return field.Serializer == nil &&
+		!hasValueByAddressOnly(field.FieldType) &&
 		field.FieldType.Kind() != reflect.Interface &&
 		!field.FieldType.Implements(reflect.TypeFor[gorm.Valuer]()) &&
 		!field.FieldType.Implements(reflect.TypeFor[clause.Expression]()) &&
 		slices.Min(field.StructField.Index) >= 0
+}
+
+// hasValueByAddressOnly reports whether pgtemp would find a Value method that the driver, given a copy, would not.
+func hasValueByAddressOnly(t reflect.Type) bool {
+	valuer := reflect.TypeFor[driver.Valuer]()
+	return !t.Implements(valuer) && reflect.PointerTo(t).Implements(valuer)
 }
 
 func (c *call) isZero(field *schema.Field, m reflect.Value) bool {
@@ -75,14 +82,6 @@ func (c *call) argument(value any) (reflect.Value, error) {
 		return reflect.ValueOf(stored), err
 	}
 	return v, nil
-}
-
-// scan sets a field to a value from the database. Field.Set would bypass a serializer.
-func (c *call) scan(field *schema.Field, m reflect.Value, stored any) error {
-	if field.Serializer != nil {
-		return field.Serializer.Scan(c.stmt.Context, field, m, stored)
-	}
-	return field.Set(c.stmt.Context, m, stored)
 }
 
 // fill sets the fields that GORM sets just before a write: times, and the defaults that it knows.

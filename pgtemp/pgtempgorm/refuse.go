@@ -88,11 +88,10 @@ func checkProcessor(processor reflect.Value) error {
 // checkAssociations refuses those that GORM would save or delete along with the models.
 func (c *call) checkAssociations() error {
 	chosen := c.chosen(c.verb != model.Update && c.verb != model.Delete, c.verb == model.Update)
-	relations := c.stmt.Schema.Relationships.Relations
-	for _, name := range slices.Sorted(maps.Keys(relations)) {
-		field := relations[name].Field
-		// GORM also lists here the associations that other models have with this one.
-		if strings.HasPrefix(name, "_") || !chosen(field.Name) {
+	all := &c.stmt.Schema.Relationships
+	for _, relation := range slices.Concat(all.BelongsTo, all.HasOne, all.HasMany, all.Many2Many) {
+		field := relation.Field
+		if !chosen(field.Name) {
 			continue
 		}
 		what := fmt.Sprintf("the association %s.%s", c.stmt.Schema.Name, field.Name)

@@ -23,7 +23,7 @@ func (c *call) table() (*model.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &model.Table{Name: name, Models: c.models, SoftDelete: softDelete, Now: c.stmt.NowFunc()}
+	t := &model.Table{Name: name, Models: c.models, Converter: model.AsParameters, SoftDelete: softDelete, Now: c.stmt.NowFunc()}
 	selected := c.chosen(false, false)
 	creatable := c.chosen(true, false)
 	updatable := c.chosen(false, true)
@@ -94,7 +94,7 @@ func defaultsInDatabase(field *schema.Field) bool {
 func (c *call) tableName() ([]string, error) {
 	expr := c.stmt.TableExpr
 	if expr == nil {
-		return []string{c.stmt.Table}, nil
+		expr = &clause.Expr{SQL: c.stmt.Quote(c.stmt.Table)} // a name may bring its own quotes
 	}
 	// GORM keeps the schema only in quoted form. Quoting it again shows that it is just a name.
 	name := strings.ReplaceAll(expr.SQL, `"`, "")

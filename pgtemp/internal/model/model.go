@@ -37,6 +37,8 @@ type Table struct {
 	Fields []Field
 	// Models are addressable structs.
 	Models []reflect.Value
+	// Converter, if set, makes values what the ORM would store in columns of some types.
+	Converter bulk.Converter
 
 	// SoftDelete is the column that has the time of a row's deletion, if any. If SoftDeleteErr
 	// is set, the ORM uses it in a way that pgtemp cannot, and a write that needs it fails.

@@ -113,9 +113,11 @@ func (w *write) rows() bulk.Rows {
 	})
 	omits := w.inserts() && slices.ContainsFunc(sent, w.anyOmits)
 	return bulk.Rows{
-		Source:    &source{models: w.Models, fields: sent, omits: omits},
-		Omits:     omits,
-		StoreType: reflect.TypeFor[driverValue](),
+		Source:     &source{models: w.Models, fields: sent, omits: omits},
+		Omits:      omits,
+		KeepsZeros: true,
+		Converter:  w.Converter,
+		StoreType:  reflect.TypeFor[driverValue](),
 		Store: func(row int, column string, value reflect.Value) {
 			w.set(row, w.field(column), value.Addr().Interface().(*driverValue).value)
 		},
