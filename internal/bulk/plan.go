@@ -20,7 +20,8 @@ type plan struct {
 	table       *catalog.Table
 	types       map[string]*catalog.Type // of the table's columns, with their modifiers
 	backslashes bool
-	omits       bool
+	// These are as in Rows.
+	omits, keepsZeros bool
 
 	key     *key // nil if the write matches no stored rows
 	columns []*column
@@ -42,7 +43,8 @@ type planKey struct {
 	spec, columns string
 	structType    reflect.Type
 	storeType     reflect.Type
-	omits, stores bool
+
+	omits, keepsZeros, stores bool
 }
 
 var plans catalog.Cache[planKey, *plan]
@@ -52,7 +54,7 @@ func planFor(ctx context.Context, c *catalog.Catalog, spec *Spec, rows Rows) (*p
 	if err != nil {
 		return nil, err
 	}
-	key := planKey{spec.signature(), relation.Key(given), rows.structType, rows.StoreType, rows.Omits, rows.Store != nil}
+	key := planKey{spec.signature(), relation.Key(given), rows.structType, rows.StoreType, rows.Omits, rows.KeepsZeros, rows.Store != nil}
 	return plans.Get(c, key, func() (*plan, error) {
 		table, err := c.Table(ctx, spec.Table)
 		if err != nil {
@@ -63,6 +65,7 @@ func planFor(ctx context.Context, c *catalog.Catalog, spec *Spec, rows Rows) (*p
 			table:       table,
 			backslashes: c.Conn.Backslashes(),
 			omits:       rows.Omits,
+			keepsZeros:  rows.KeepsZeros,
 			statements:  make(map[variant]string),
 		}
 		return p, p.build(ctx, c, rows, given)
@@ -184,7 +187,7 @@ func (p *plan) writeChecks() {
 	conditions := []string{table.SameColumns()}
 	usesCatalogSQL := p.omits
 	if p.key != nil && p.key.OID != 0 {
-		conditions = append(conditions, p.key.Exists())
+		conditions = append(conditions, p.key.Exists(), table.NoNewTriggersOrChildren())
 		usesCatalogSQL = usesCatalogSQL || p.key.Predicate != "" || slices.Contains(p.key.Columns, "")
 	}
 	if p.readsXmax() || p.reusesSerials() {
@@ -251,7 +254,7 @@ func (p *plan) isSpareSerial(c catalog.Column) bool {
 
 // numbersRows reports whether the statement can need each row's place in the input.
 func (p *plan) numbersRows() bool {
-	if p.key == nil || p.key.OID == 0 || p.key.Deferrable {
+	if !p.keyIsUnique() {
 		return true
 	}
 	mayOmit := p.omits || slices.ContainsFunc(p.columns, func(c *column) bool { return c.zeroIsOmitted })

@@ -76,13 +76,18 @@ func (w *write) attempt(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	args, err := w.plan.encodeArgs(w.conn.Pgx().TypeMap(), w.spec)
+	spec, err := w.convertedSpec()
+	if err != nil {
+		return err
+	}
+	args, err := w.plan.encodeArgs(w.conn.Pgx().TypeMap(), spec)
 	if err != nil {
 		return err
 	}
 	w.reader = &reader{
 		Source:      w.rows.Source,
 		plan:        w.plan,
+		conversions: w.conversions(),
 		isUTF8:      w.conn.Pgx().PgConn().ParameterStatus("client_encoding") == "UTF8",
 		keepsFields: len(w.plan.returned) > 0 && w.rows.Store == nil,
 	}
@@ -189,14 +194,14 @@ func (w *write) send(ctx context.Context, r *session.Relation, args [][]byte) er
 func (w *write) canBeOptimistic() bool {
 	p := w.plan
 	switch {
-	case p.key == nil || p.key.OID == 0 || p.key.Deferrable || p.spec.Repeats != RefuseRepeats || w.conn.Status() != pipeline.Idle:
+	case !p.keyIsUnique() || p.spec.Repeats != RefuseRepeats || w.conn.Status() != pipeline.Idle:
 		return false
 	case p.spec.Verb == Update:
 		return true
 	}
 	// ON CONFLICT notices a repeat only if it has updated the row the first time.
 	updatesEveryRow := p.assigns() && !p.spec.SkipUnchanged && p.spec.Where == nil
-	return updatesEveryRow && !p.table.HasTriggers && !p.table.Partitioned
+	return updatesEveryRow && !p.table.MayHaveTriggers
 }
 
 func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int) (*summary, error) {
