@@ -130,9 +130,9 @@ func requireNoOrphans(t *testing.T, watcher *pgx.Conn) {
 func TestConnectionsThatCloseAtOnceLeaveNoOrphanTable(t *testing.T) {
 	t.Parallel()
 	const shapes = 64
-	// The soak has a default server. The short form has a quarter of its connections, and so of its lock table.
+	// The soak has a default server. The short form has a quarter of the connections, and a far smaller lock table.
 	connections := pgtest.ShortOrSoak(20, 80)
-	settings := pgtest.ShortOrSoak([]string{"max_connections=25", "max_worker_processes=2", "max_wal_senders=2"}, nil)
+	settings := pgtest.ShortOrSoak([]string{"max_connections=25", "max_locks_per_transaction=16"}, nil)
 	// Either half alone has tables enough to overflow the server's lock table.
 	for _, inPool := range pgtest.ShortOrSoak([]int{connections / 2}, []int{0, connections / 2, connections}) {
 		t.Run(fmt.Sprint(inPool, " of them in a pgxpool"), func(t *testing.T) {
