@@ -66,11 +66,7 @@ func (c *carrier) QueryRow(ctx context.Context, text string, args ...any) pgx.Ro
 
 func (c *carrier) Query(ctx context.Context, text string, args ...any) (pgx.Rows, error) {
 	ctx, traceEnd := c.session.backend.wire.TraceQuery(ctx, text, args)
-	rows, err := c.sendWithLoads(ctx, text, args)
-	if errors.Is(err, pipeline.ErrNotSent) {
-		_ = c.session.registry.observe(ctx, err) // it may show that a table has died
-		rows, err = c.sendAfterLoads(ctx, args)
-	}
+	rows, err := c.send(ctx, text, args)
 	if err != nil {
 		traceEnd(pgconn.CommandTag{}, err)
 		return pipeline.FailedRows(err), err
@@ -82,14 +78,33 @@ func (c *carrier) Query(ctx context.Context, text string, args ...any) (pgx.Rows
 	return rows, nil
 }
 
-// sendWithLoads takes one round trip. If the statement fails outside a transaction, it takes
-// the loads with it, and they stay pending.
-func (c *carrier) sendWithLoads(ctx context.Context, text string, args []any) (*pipeline.Rows, error) {
-	loader, wire := c.session.loader, c.session.backend.wire
+func (c *carrier) send(ctx context.Context, text string, args []any) (*pipeline.Rows, error) {
+	wire := c.session.backend.wire
 	query, err := wire.NewUserQuery(ctx, text, args, c.isExec)
 	if err != nil {
 		return nil, err
 	}
+	rows, err := c.sendWithLoads(ctx, query)
+	if !errors.Is(err, pipeline.ErrNotSent) {
+		return rows, err
+	}
+
+	// The statement is yet to be prepared, or its leases failed a check. It has not run, so this is no replay.
+	_ = c.session.registry.observe(ctx, err) // it may show that a table has died
+	newText, err := c.session.sendLoadsFor(ctx, c.sql)
+	if err == nil && newText != text { // a table was replaced
+		query, err = wire.NewUserQuery(ctx, newText, args, c.isExec)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.sendAlone(ctx, query)
+}
+
+// sendWithLoads takes one round trip. If the statement fails outside a transaction, it takes
+// the loads with it, and they stay pending.
+func (c *carrier) sendWithLoads(ctx context.Context, query pipeline.UserQuery) (*pipeline.Rows, error) {
+	loader, wire := c.session.loader, c.session.backend.wire
 	batch, err := loader.pendingBatch(ctx)
 	if err != nil {
 		return nil, err
@@ -104,18 +119,8 @@ func (c *carrier) sendWithLoads(ctx context.Context, text string, args []any) (*
 	})
 }
 
-// sendAfterLoads serves a statement that is yet to be prepared, and one whose leases failed
-// a check. The statement has not run, so this is no replay.
-func (c *carrier) sendAfterLoads(ctx context.Context, args []any) (*pipeline.Rows, error) {
+func (c *carrier) sendAlone(ctx context.Context, query pipeline.UserQuery) (*pipeline.Rows, error) {
 	wire := c.session.backend.wire
-	text, err := c.session.sendLoadsFor(ctx, c.sql)
-	if err != nil {
-		return nil, err
-	}
-	query, err := wire.NewUserQuery(ctx, text, args, c.isExec)
-	if err != nil {
-		return nil, err
-	}
 	// Preparing may fill the cache, which then starts again.
 	for !wire.IsReady(query) {
 		if err := wire.Prepare(ctx, query.SQL, false); err != nil {
