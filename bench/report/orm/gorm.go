@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"strconv"
 
 	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
@@ -50,13 +49,10 @@ func GORMKeys(size int) bench.Case {
 // GORMPairs counts the rows that match a list of pairs.
 func GORMPairs(size int) bench.Case {
 	return gormCase(fmt.Sprintf("IN with pairs/rows=%d", size), func(db *gorm.DB, n int) error {
-		var pairs [][]any
-		for _, id := range keys(size, n) {
-			pairs = append(pairs, []any{id, "p" + strconv.FormatInt(id, 10)})
-		}
+		wanted := pairs(size, n)
 		var count int64
-		err := db.Model(&product{}).Where("(id, name) IN ?", pairs).Count(&count).Error
-		return expect(count, len(pairs), err)
+		err := db.Model(&product{}).Where("(id, name) IN ?", wanted).Count(&count).Error
+		return expect(count, len(wanted), err)
 	})
 }
 

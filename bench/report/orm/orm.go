@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -20,7 +21,7 @@ const Stdlib = "stdlib"
 func Cases() []bench.Case {
 	return []bench.Case{
 		GORMKeys(10_000), GORMPairs(1000), GORMUpsert(1000), GORMPreload(10_000), GORMShort(), GORMShortWrite(),
-		EntKeys(10_000), EntInsert(1000), SqlxKeys(10_000), SqlxInsert(1000), Short(),
+		BunPairs(200), BunPairs(1000), EntKeys(10_000), EntInsert(1000), SqlxKeys(10_000), SqlxInsert(1000), Short(),
 	}
 }
 
@@ -95,6 +96,14 @@ func keys(size, n int) []int64 {
 		ids[i] = int64(i*prime%products + 1)
 	}
 	return ids
+}
+
+// pairs returns the id and the name of each product that keys would.
+func pairs(size, n int) (all [][]any) {
+	for _, id := range keys(size, n) {
+		all = append(all, []any{id, "p" + strconv.FormatInt(id, 10)})
+	}
+	return all
 }
 
 func stockRows(size, n int) []stock {

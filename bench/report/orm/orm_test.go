@@ -17,7 +17,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 func TestEveryContenderGetsTheRightAnswer(t *testing.T) {
 	const size = 400
 	for _, c := range []bench.Case{
-		orm.GORMKeys(size), orm.GORMPairs(size), orm.GORMUpsert(size), orm.GORMPreload(size), orm.GORMShort(), orm.GORMShortWrite(),
+		orm.GORMKeys(size), orm.GORMPairs(size), orm.GORMUpsert(size), orm.GORMPreload(size), orm.GORMShort(), orm.GORMShortWrite(), orm.BunPairs(size),
 		orm.EntKeys(size), orm.EntInsert(size), orm.SqlxKeys(size), orm.SqlxInsert(size), orm.Short(),
 	} {
 		for _, contender := range c.Contenders {
