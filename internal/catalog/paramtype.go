@@ -14,8 +14,8 @@ type ParamType struct {
 	Name string
 	// ArrayOID is zero unless the type has an array type whose literals use commas.
 	ArrayOID uint32
-	// Pseudo is set for a type such as record, which no column can have.
-	Pseudo bool
+	// Usable is set if a column can have the type, and the role can name it.
+	Usable bool
 	// Collatable is set for a type whose values have a collation.
 	Collatable bool
 }
@@ -24,7 +24,8 @@ type ParamType struct {
 func (t ParamType) Builtin() bool { return t.OID < firstUserOID }
 
 const paramTypesSQL = `SELECT oid, format('%s.%I', typnamespace::regnamespace, typname),
-  CASE WHEN typdelim = ',' THEN typarray ELSE 0 END, typtype = 'p', typcollation <> 0
+  CASE WHEN typdelim = ',' THEN typarray ELSE 0 END,
+  typtype <> 'p' AND has_schema_privilege(typnamespace, 'USAGE'), typcollation <> 0
 FROM pg_catalog.pg_type WHERE oid = ANY ($1)`
 
 var builtinParamTypes Cache[uint32, ParamType]
@@ -67,7 +68,7 @@ func (c *Catalog) lookUpParamTypes(ctx context.Context, oids []uint32) (map[uint
 	err := c.Conn.Query(ctx, pipeline.Statement{
 		SQL:  paramTypesSQL,
 		Args: pipeline.Text(pipeline.Array(elements)),
-		Scan: []any{&t.OID, &t.Name, &t.ArrayOID, &t.Pseudo, &t.Collatable},
+		Scan: []any{&t.OID, &t.Name, &t.ArrayOID, &t.Usable, &t.Collatable},
 		Row:  func() { found[t.OID] = t },
 	})
 	return found, err

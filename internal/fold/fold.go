@@ -24,14 +24,17 @@ import (
 )
 
 const (
-	// MinParams is the fewest parameters or literals that a folded list has. With fewer,
-	// folding saves less than the round trip that finds their types.
+	// MinParams is the fewest parameters that a folded list has. With fewer, folding saves
+	// less than the round trip that finds their types.
 	MinParams = 256
 	// minRows leaves alone a few wide rows, whose arrays would be nearly as many as their
 	// parameters. So few rows cannot pass maxParams, since a table has at most 1,600 columns.
 	minRows = 32
 	// maxParams is the extended protocol's limit.
 	maxParams = math.MaxUint16
+	// maxWrittenTuples is the most tuples after IN that the server is trusted to take as written.
+	// It nests one OR for each, and runs out of its default stack at about twice as many.
+	maxWrittenTuples = 5000
 )
 
 // MayFold reports whether a statement with that many arguments could hold a list to fold.
@@ -40,11 +43,12 @@ func MayFold(sql string, args int) bool {
 		return true
 	}
 	// Each literal takes a character and a comma.
-	return len(sql) >= 2*MinParams && sqltext.MayHoldTuples(sql) && strings.Count(sql, ",") >= MinParams-1
+	const minLiterals = 2 * maxWrittenTuples
+	return len(sql) > 2*minLiterals && sqltext.MayHoldTuples(sql) && strings.Count(sql, ",") > minLiterals
 }
 
 // Fold returns the statement and arguments to pass to conn in place of sql and args, which
-// may start with pgx's options. It does not change args.
+// may start with pgx's options. It does not change args. conn must have a description cache.
 //
 // It returns an error if the statement has too many parameters to go out unfolded, if a
 // rewriter fails, or if a question to the server is interrupted. It aborts no transaction.
@@ -52,10 +56,10 @@ func Fold(ctx context.Context, conn *pgx.Conn, sql string, args []any) (string, 
 	if !MayFold(sql, len(args)) {
 		return sql, args, nil
 	}
-	return foldLong(ctx, conn, sql, args)
+	return foldLong(ctx, conn, sql, args, maxWrittenTuples)
 }
 
-func foldLong(ctx context.Context, conn *pgx.Conn, sql string, args []any) (string, []any, error) {
+func foldLong(ctx context.Context, conn *pgx.Conn, sql string, args []any, maxTuples int) (string, []any, error) {
 	c := catalog.For(conn)
 	if c.Conn.Closed() || c.Conn.Busy() || c.Conn.Status() == pipeline.Aborted {
 		return sql, args, nil // pgx has the right error for each
@@ -71,11 +75,11 @@ func foldLong(ctx context.Context, conn *pgx.Conn, sql string, args []any) (stri
 		args = slices.Concat(options, values) // it must not run twice
 	}
 
-	f := folder{catalog: c, mode: cmp.Or(mode, c.Conn.Mode())}
+	f := folder{catalog: c, mode: cmp.Or(mode, c.Conn.Mode()), maxTuples: maxTuples}
 	folded, err := f.fold(ctx, statement{sql, values})
 	switch {
 	case err == nil:
-		return folded.sql, slices.Concat(options, folded.args), nil
+		return folded.sql, slices.Concat(options, f.unprepared(), folded.args), nil
 	case ctx.Err() != nil || c.Conn.Closed() || c.Conn.Status() == pipeline.Aborted || interrupted(err):
 		return "", nil, err
 	case !f.fits(values):
@@ -106,6 +110,19 @@ type statement struct {
 type folder struct {
 	catalog *catalog.Catalog
 	mode    pgx.QueryExecMode
+	// maxTuples is the most tuples after IN that are left as written.
+	maxTuples int
+}
+
+// unprepared returns the options that keep a folded statement out of pgx's statement cache.
+//
+// A prepared statement may move to a generic plan. That takes any array for 10 elements, so it
+// looks cheap, and it searches the whole array for every row where a custom plan would hash it.
+func (f folder) unprepared() []any {
+	if f.mode != pgx.QueryExecModeCacheStatement {
+		return nil
+	}
+	return []any{pgx.QueryExecModeCacheDescribe}
 }
 
 // fits reports whether pgx can send that many values. The simple protocol has no parameters.
@@ -120,6 +137,9 @@ func (f folder) fold(ctx context.Context, st statement) (statement, error) {
 	}
 	backslashes := f.catalog.Conn.Backslashes()
 	lists, reason := sqltext.FindLists(st.sql, backslashes, len(st.args), minRows, MinParams)
+	if f.fits(st.args) {
+		lists = slices.DeleteFunc(lists, f.betterAsWritten)
+	}
 	for len(lists) > 0 {
 		outline := sqltext.CutLists(st.sql, backslashes, st.args, lists)
 		if !f.fits(outline.Args) {
@@ -134,6 +154,13 @@ func (f folder) fold(ctx context.Context, st statement) (statement, error) {
 		reason = err
 	}
 	return st, cmp.Or(reason, errNoList)
+}
+
+// betterAsWritten reports whether the list is of tuples that the server can take unfolded. Folded,
+// they are a subquery, which uses no index under OR, and is not pushed down into a view that
+// groups its rows or to a foreign table.
+func (f folder) betterAsWritten(list *sqltext.ParamList) bool {
+	return list.Kind == sqltext.InTuples && list.Rows <= f.maxTuples
 }
 
 // checkSettings fails if arrays cannot travel on the connection.

@@ -23,9 +23,9 @@ func TestOtherStatementsNeedNoConnectionOrMemory(t *testing.T) {
 	args := series(fold.MinParams - 1)
 	for name, sql := range map[string]string{
 		"a short one":        "SELECT",
-		"a few long tuples":  "SELECT (a, b) IN (" + repeat("(1, 'a long literal')", long/4) + ")",
-		"keys as literals":   "SELECT FROM t WHERE ((a IN (" + repeat("1", long) + ")))",
-		"VALUES of literals": "INSERT INTO t VALUES " + repeat("(1, 'a')", long),
+		"tuples as written":  "SELECT (a, b) IN (" + repeat("(1, 'a long literal')", pastWritten-1) + ")",
+		"keys as literals":   "SELECT FROM t WHERE ((a IN (" + repeat("1", 3*pastWritten) + ")))",
+		"VALUES of literals": "INSERT INTO t VALUES " + repeat("(1, 'a')", pastWritten),
 	} {
 		t.Run(name, func(t *testing.T) {
 			allocs := testing.AllocsPerRun(10, func() { _, _, _ = fold.Fold(t.Context(), nil, sql, args) })
@@ -100,28 +100,83 @@ func TestTextDoesNotDependOnLength(t *testing.T) {
 	}
 }
 
-func TestGenericPlansServeOnlyIndexScans(t *testing.T) {
+func TestKeysNeverMeetAGenericPlan(t *testing.T) {
 	t.Parallel()
-	conn := connect(t, "CREATE TABLE t AS SELECT n AS indexed, n AS other FROM generate_series(1, 5000) n; CREATE INDEX ON t (indexed); ANALYZE t")
-	for name, test := range map[string]struct {
-		sql     string
-		generic bool
+	// A generic plan expects one row of any tenant, and would search the array for each of tenant 0's.
+	conn := connect(t, `CREATE TABLE t AS SELECT n, greatest(n - 2000, 0) AS tenant FROM generate_series(1, 5000) n;
+		CREATE INDEX ON t (tenant); ANALYZE t`)
+	sql := number("SELECT FROM t WHERE n IN (" + repeat("?", long) + ") AND tenant = ?")
+	for range 8 {
+		got, _ := mustFold(t, conn, sql, append(series(long), 0))
+		require.Len(t, got.Rows, long)
+	}
+	var generic int
+	err := conn.QueryRow(t.Context(), "SELECT count(*) FROM pg_prepared_statements WHERE generic_plans > 0 AND statement ~ '^SELECT FROM t '").Scan(&generic)
+	require.NoError(t, err)
+	require.Zero(t, generic)
+}
+
+func TestListsKeepTheirIndex(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, `CREATE TABLE t AS SELECT n AS a, n AS b FROM generate_series(1, 30000) n; CREATE INDEX ON t (a, b); ANALYZE t;
+		CREATE VIEW totals AS SELECT a, b, count(*) FROM t GROUP BY a, b; SET enable_seqscan = off`)
+	for name, list := range map[string]struct {
+		where string
+		args  []any
 	}{
-		"an index": {"SELECT other FROM t WHERE indexed IN (%s)", true},
-		"no index": {"SELECT indexed FROM t WHERE other IN (%s)", false},
-		"a join":   {"SELECT FROM t JOIN t u USING (other) WHERE t.indexed IN (%s)", false},
+		"keys":                {"a IN (" + repeat("?", long) + ")", series(long)},
+		"keys of mixed types": {"a IN (" + repeat("?", long) + ")", append(series(long-1), "0")},
+		"pairs":               {"(a, b) IN (" + repeat("(?, ?)", long/2) + ")", series(long)},
+		"pairs of literals":   {"(a, b) IN (" + repeat("(1, 2), (3, 4)", long/2) + ")", nil},
+	} {
+		for place, form := range map[string]string{
+			"under OR":            "SELECT FROM t WHERE %s OR a = 0",
+			"on a view of totals": "SELECT FROM totals WHERE %s",
+		} {
+			t.Run(name+" "+place, func(t *testing.T) {
+				sql, args, err := fold.Fold(t.Context(), conn, number("EXPLAIN "+fmt.Sprintf(form, list.where)), list.args)
+				require.NoError(t, err)
+				plan := strings.Join(query(t.Context(), conn, sql, args).Rows, "\n")
+				require.True(t, strings.Contains(plan, "Index Cond"), "%.500s", plan)
+				require.False(t, strings.Contains(plan, "ProjectSet"), "%.500s", plan)
+			})
+		}
+	}
+}
+
+func TestMigrationsCostNoError(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]string{
+		"a new column":          "ALTER TABLE t ADD c int",
+		"a result's type":       "ALTER TABLE t ALTER n TYPE text",
+		"a result's collation":  `ALTER TABLE t ALTER s TYPE text COLLATE "C"`,
+		"another argument type": "ALTER TABLE t ALTER b TYPE text",
 	} {
 		t.Run(name, func(t *testing.T) {
-			var text string
-			for range 8 {
-				_, text = mustFold(t, conn, number(fmt.Sprintf(test.sql, repeat("?", 2*long))), series(2*long))
+			conn := connect(t, "CREATE TABLE t AS SELECT 1 AS a, 2 AS b, 3 AS n, 'x' AS s")
+			find := func(keys int) {
+				sql := number("SELECT * FROM t WHERE a IN (" + repeat("?", keys) + ") AND b = ?")
+				want, folded := compare(t, conn, "", sql, append(series(keys), "2"))
+				require.True(t, folded)
+				require.Len(t, want.Rows, 1)
 			}
-			var generic bool
-			err := conn.QueryRow(t.Context(), "SELECT generic_plans > 0 FROM pg_prepared_statements WHERE statement = $1", text).Scan(&generic)
-			require.NoError(t, err)
-			require.Equal(t, test.generic, generic)
+			find(long)
+			exec(t, conn, change)
+			find(long + 1)
 		})
 	}
+}
+
+func TestRoleThatCannotNameTheTypeSendsItsListAsWritten(t *testing.T) {
+	t.Parallel()
+	conn := connectTo(t, pgtest.Own(pgtest.NewServer())(t).URL(), `CREATE SCHEMA hidden; CREATE TYPE hidden.e AS ENUM ('a');
+		CREATE TABLE t AS SELECT 'a'::hidden.e AS v; CREATE ROLE reader; GRANT SELECT ON t TO reader`)
+	sql := number("SELECT FROM t WHERE v IN (" + repeat("?", long) + ")")
+	args := slices.Repeat([]any{"a"}, long)
+	mustFold(t, conn, sql, args)
+	want, folded := compare(t, conn, "SET LOCAL ROLE reader", sql, args)
+	require.False(t, folded)
+	require.Len(t, want.Rows, 1)
 }
 
 func TestChangedTypesAreSeenAtOnce(t *testing.T) {

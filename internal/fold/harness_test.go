@@ -90,7 +90,7 @@ func query(ctx context.Context, conn *pgx.Conn, sql string, args []any) outcome 
 	return got
 }
 
-// compare requires a statement to do the same with and without Fold, each time in a transaction
+// compare requires a statement to do the same with and without folding, each time in a transaction
 // that starts with prepare and is rolled back. It reports whether the statement was folded.
 func compare(tb testing.TB, conn *pgx.Conn, prepare, sql string, args []any) (want outcome, folded bool) {
 	tb.Helper()
@@ -100,7 +100,7 @@ func compare(tb testing.TB, conn *pgx.Conn, prepare, sql string, args []any) (wa
 	defer exec(tb, conn, "ROLLBACK")
 
 	given := slices.Clone(args)
-	newSQL, newArgs, err := fold.Fold(tb.Context(), conn, sql, args)
+	newSQL, newArgs, err := fold.WithShortTuples(tb.Context(), conn, sql, args)
 	require.NoError(tb, err)
 	require.EqualValues(tb, pipeline.InTx, conn.PgConn().TxStatus())
 	require.True(tb, fmt.Sprint(given...) == fmt.Sprint(args...), "the caller's arguments changed")
@@ -111,7 +111,7 @@ func compare(tb testing.TB, conn *pgx.Conn, prepare, sql string, args []any) (wa
 // mustFold runs a statement that has to be folded, and returns the folded text too.
 func mustFold(tb testing.TB, conn *pgx.Conn, sql string, args []any) (outcome, string) {
 	tb.Helper()
-	newSQL, newArgs, err := fold.Fold(tb.Context(), conn, sql, args)
+	newSQL, newArgs, err := fold.WithShortTuples(tb.Context(), conn, sql, args)
 	require.NoError(tb, err)
 	require.Less(tb, len(newSQL), len(sql))
 	return query(tb.Context(), conn, newSQL, newArgs), newSQL

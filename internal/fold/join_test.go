@@ -32,8 +32,7 @@ func TestRowThatMovesWithinTheListIsStillFound(t *testing.T) {
 	}{
 		"a few pairs":                      {update + pairs(long), 1, false},
 		"one array":                        {update + keys(long), 1, true},
-		"a few keys of mixed types":        {update + keys(long), "1", false},
-		"keys of mixed types":              {update + keys(pastLimit), "1", true},
+		"keys of mixed types":              {update + keys(long), "1", true},
 		"pairs past the server's stack":    {update + pairs(pastStack), 1, true},
 		"pairs past the parameter limit":   {update + pairs(pastLimit/2), 1, true},
 		"DELETE":                           {"DELETE FROM moving WHERE " + pairs(pastWritten), 1, true},
@@ -67,6 +66,16 @@ func TestRowThatMovesWithinTheListIsStillFound(t *testing.T) {
 			require.Regexp(t, " 1$", (<-done).Tag)
 		})
 	}
+}
+
+func TestCursorOnALongListMovesBackAndUpdates(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, "CREATE TABLE t AS SELECT n AS a, n AS b FROM generate_series(1, 3) n; BEGIN")
+	declared, _ := mustFold(t, conn, "DECLARE c CURSOR FOR SELECT a::text FROM t WHERE (a, b) IN ((1, 1), "+repeat("(3, 3)", pastWritten)+")", nil)
+	require.False(t, declared.Failed, declared.Code)
+	exec(t, conn, "MOVE 2 c; MOVE BACKWARD 1 c")
+	deleted := query(t.Context(), conn, "DELETE FROM t WHERE CURRENT OF c RETURNING a::text", nil)
+	require.Equal(t, []string{`["1"]`}, deleted.Rows)
 }
 
 // A server without ICU has no nondeterministic collation, and must find the same rows with a plain one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -26,7 +27,6 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 	if err != nil {
 		return statement{}, err
 	}
-	plainSelect := outline.PlainSelect()
 	literalNulls := false
 	folded := statement{args: slices.Clone(outline.Args)}
 	replacements := make([]string, len(lists))
@@ -36,20 +36,9 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 		if err != nil {
 			return statement{}, &listError{err, i}
 		}
-		avoidJoin := false
-		if becomesJoin(list, rows) {
-			avoidJoin, err = f.joinMayDiffer(ctx, outline, rowTypes)
-		}
-		switch {
-		case err != nil:
+		replacements[i], err = f.replacement(ctx, outline, list, rows, rowTypes)
+		if err != nil {
 			return statement{}, err
-		case avoidJoin && f.worksAsWritten(list, args):
-			return statement{}, &listError{errBetterAsWritten, i}
-		case avoidJoin:
-			// This is hashed while it looks small, but it cannot use an index.
-			replacements[i] = list.Subplan(rows.Columns(), rows.From(false))
-		default:
-			replacements[i] = f.replacement(list, rows, types[0], plainSelect)
 		}
 		folded.args = append(folded.args, rows.Args...)
 		literalNulls = literalNulls || rows.LiteralNulls
@@ -60,6 +49,7 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 			return statement{}, err
 		}
 	}
+	replacements[0] += typesComment(short)
 	folded.sql = outline.SQL(replacements)
 	return folded, f.verify(ctx, folded.sql, short, len(outline.Args))
 }
@@ -88,6 +78,18 @@ func (f folder) describeShortCopy(ctx context.Context, outline sqltext.Outline, 
 	return description, nil
 }
 
+// typesComment returns a comment that changes with the types of a statement's parameters and
+// results. One folded text serves lists of every length, so without it a list that was never sent
+// before could meet what pgx cached before a migration.
+func typesComment(description *pgconn.StatementDescription) string {
+	hash := fnv.New64a()
+	fmt.Fprint(hash, description.ParamOIDs)
+	for _, field := range description.Fields {
+		fmt.Fprintln(hash, field.Name, field.DataTypeOID, field.TypeModifier)
+	}
+	return fmt.Sprintf(" /* %x */", hash.Sum64())
+}
+
 // read turns a list's values into arrays.
 func (f folder) read(list *sqltext.ParamList, types []catalog.ParamType, args []any, firstParam int) (*relation.Params, error) {
 	for _, t := range types {
@@ -100,21 +102,30 @@ func (f folder) read(list *sqltext.ParamList, types []catalog.ParamType, args []
 		return relation.ReadLiterals(typeMap, types, list.Values(args), firstParam)
 	}
 	untyped := f.mode == pgx.QueryExecModeExec || f.mode == pgx.QueryExecModeSimpleProtocol
+	if list.Kind == sqltext.InValues {
+		return relation.ReadSet(typeMap, types[0], list.Values(args), firstParam, untyped)
+	}
 	return relation.ReadParams(typeMap, types, list.Values(args), firstParam, untyped)
 }
 
 // replacement returns what takes the list's place.
-func (f folder) replacement(list *sqltext.ParamList, rows *relation.Params, firstType catalog.ParamType, plainSelect bool) string {
-	array, isOneArray := rows.Array()
-	if list.Kind == sqltext.InValues && isOneArray {
-		if f.mode == pgx.QueryExecModeCacheStatement {
-			array = steerPlan(array, firstType, plainSelect)
-		}
-		return list.Any(array)
+func (f folder) replacement(ctx context.Context, outline sqltext.Outline, list *sqltext.ParamList, rows *relation.Params, types []catalog.ParamType) (string, error) {
+	if list.Kind == sqltext.InValues {
+		return list.Any(rows.Array()), nil
 	}
-	// An INSERT has one plan for any number of rows. NOT IN is hashed only while it looks small.
-	estimate := list.Kind != sqltext.InsertValues && !list.Not
-	return list.Select(rows.Columns(), rows.From(estimate))
+	if list.Kind == sqltext.InsertValues || list.Not {
+		// An INSERT has one plan for any number of rows. NOT IN is hashed only while it looks small.
+		return list.Select(rows.Columns(), rows.From(false)), nil
+	}
+	avoidJoin, err := f.joinMayDiffer(ctx, outline, types)
+	if err != nil {
+		return "", err
+	}
+	if avoidJoin {
+		// This is hashed while it looks small, but it cannot use an index.
+		return list.Subplan(rows.Columns(), rows.From(false)), nil
+	}
+	return list.Select(rows.Columns(), rows.From(true)), nil
 }
 
 // checkArrayNulls fails if the server would read NULL in an array literal as a string.
@@ -130,7 +141,7 @@ func (f folder) checkArrayNulls(ctx context.Context) error {
 // canCarry reports whether arrays can stand in for a list's parameters of the type.
 func (f folder) canCarry(kind sqltext.ListKind, t catalog.ParamType) bool {
 	switch {
-	case t.Pseudo:
+	case !t.Usable:
 		return false
 	case kind == sqltext.InValues:
 		// Only then does the server itself take IN to mean = ANY.

@@ -142,6 +142,7 @@ func TestStatementsWithLiterals(t *testing.T) {
 		{"beside parameters", "", "SELECT a + $2" + where + " AND a IN ($1, 2)", []any{1, 5}, true},
 		{"on many lines", "", "SELECT a FROM t WHERE (a, s) in (\n\t" + repeat("(1, 'x')\n", long/2) + ");", nil, true},
 		{"NULLs first", "", "SELECT a FROM t WHERE (a, s) IN ((NULL, NULL), " + pairs + ")", nil, true},
+		{"CREATE TABLE AS", "", "CREATE TABLE u AS SELECT a" + where, nil, true},
 		{"backslashes that are plain", "", escapes, nil, true},
 		{"no backslashes to escape", backslashes, "SELECT a" + where, nil, true},
 
@@ -154,6 +155,11 @@ func TestStatementsWithLiterals(t *testing.T) {
 		{"inside a string", "", "SELECT $$" + where + "$$", nil, false},
 		{"a view", "", "CREATE VIEW v AS SELECT a" + where, nil, false},
 		{"a materialized view", "", "CREATE MATERIALIZED VIEW v AS SELECT a" + where, nil, false},
+		{"a partial index", "", "CREATE INDEX ON t (a) WHERE (a, s) IN (" + pairs + ")", nil, false},
+		{"a constraint", "", "ALTER TABLE t ADD CHECK ((a, s) IN (" + pairs + ")) NOT VALID", nil, false},
+		{"a policy", "", "CREATE POLICY p ON t USING ((a, s) IN (" + pairs + "))", nil, false},
+		{"a function's body", "", "CREATE FUNCTION f(a int, s text) RETURNS bool RETURN (a, s) IN (" + pairs + ")", nil, false},
+		{"COPY", "", "COPY (SELECT a" + where + ") TO STDOUT", nil, false},
 		{"several statements", "", "SELECT a" + where + "; DELETE FROM t", []any{pgx.QueryExecModeSimpleProtocol}, false},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -166,7 +172,7 @@ func TestStatementsWithLiterals(t *testing.T) {
 	t.Run("a failed transaction", func(t *testing.T) {
 		require.Error(t, conn.PgConn().Exec(t.Context(), "BEGIN; SELECT 1/0").Close())
 		defer exec(t, conn, "ROLLBACK")
-		sql, args, err := fold.Fold(t.Context(), conn, "SELECT a"+where, nil)
+		sql, args, err := fold.WithShortTuples(t.Context(), conn, "SELECT a"+where, nil)
 		require.NoError(t, err)
 		require.Equal(t, pgerrcode.InFailedSQLTransaction, query(t.Context(), conn, sql, args).Code)
 	})
@@ -174,7 +180,7 @@ func TestStatementsWithLiterals(t *testing.T) {
 		t.Run("the simple protocol after "+setting, func(t *testing.T) {
 			exec(t, conn, "BEGIN;"+setting)
 			defer exec(t, conn, "ROLLBACK")
-			sql, args, err := fold.Fold(t.Context(), conn, "SELECT a"+where, []any{pgx.QueryExecModeSimpleProtocol})
+			sql, args, err := fold.WithShortTuples(t.Context(), conn, "SELECT a"+where, []any{pgx.QueryExecModeSimpleProtocol})
 			require.NoError(t, err)
 			_, err = conn.Exec(t.Context(), sql, args...)
 			require.NoError(t, err)

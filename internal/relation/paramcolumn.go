@@ -23,6 +23,8 @@ type paramColumn struct {
 	isString bool
 	// isInt8 is set for bigint with pgx's own codec.
 	isInt8 bool
+	// isSet is set if the arrays need not line up, so that no NULL marks a value of the other.
+	isSet bool
 
 	binary, text paramArray
 }
@@ -61,7 +63,7 @@ func (c *paramColumn) add(value any) error {
 	}
 	if n, ok := plainInt(value); ok && c.isInt8 {
 		c.binary.addInt8(n)
-		c.text.addNull()
+		c.pad(&c.text)
 		return nil
 	}
 	preferred := c.format
@@ -131,46 +133,68 @@ func (c *paramColumn) addAs(format int16, value any) error {
 	default:
 		binary.BigEndian.PutUint32(data[start:], uint32(len(data)-start-4))
 		array.data = data
+		array.length++
 		array.hasValues = true
 	}
-	other.addNull()
+	c.pad(other)
 	return nil
+}
+
+// pad marks the place of a value that went into the other array.
+func (c *paramColumn) pad(array *paramArray) {
+	if !c.isSet {
+		array.addNull()
+	}
 }
 
 // arrays returns the arrays that are needed, and nil for one that is not. The second holds text.
 func (c *paramColumn) arrays() (binaryArray, textArray []byte) {
-	switch {
-	case c.binary.hasValues && c.text.hasValues:
-		return c.binary.data, c.text.data
-	case c.textOnly || c.text.hasValues:
-		return nil, c.text.data
+	needsBinary, needsText := c.binary.hasValues, c.text.hasValues
+	if c.isSet {
+		needsBinary, needsText = c.binary.length > 0, c.text.length > 0
 	}
-	return c.binary.data, nil
+	switch {
+	case needsBinary && needsText:
+		return c.binary.bytes(), c.text.bytes()
+	case c.textOnly || needsText:
+		return nil, c.text.bytes()
+	}
+	return c.binary.bytes(), nil
 }
 
 // paramArray is an array in PostgreSQL's binary format.
 type paramArray struct {
 	data      []byte
+	length    uint32
 	hasNulls  bool
 	hasValues bool // other than NULL
 }
 
-func newParamArray(elementOID uint32, length int) paramArray {
-	data := make([]byte, 0, 20+12*length)
+func newParamArray(elementOID uint32, capacity int) paramArray {
+	data := make([]byte, 0, 20+12*capacity)
 	// Dimensions, whether it may hold NULLs, element type, length, lower bound.
-	for _, word := range [...]uint32{1, 1, elementOID, uint32(length), 1} {
+	for _, word := range [...]uint32{1, 1, elementOID, 0, 1} {
 		data = binary.BigEndian.AppendUint32(data, word)
 	}
 	return paramArray{data: data}
 }
 
+// bytes returns the array, with its length filled in.
+func (a *paramArray) bytes() []byte {
+	const lengthOffset = 12
+	binary.BigEndian.PutUint32(a.data[lengthOffset:], a.length)
+	return a.data
+}
+
 func (a *paramArray) addNull() {
 	a.data = binary.BigEndian.AppendUint32(a.data, math.MaxUint32)
+	a.length++
 	a.hasNulls = true
 }
 
 func (a *paramArray) addInt8(n int64) {
 	a.data = binary.BigEndian.AppendUint32(a.data, 8)
 	a.data = binary.BigEndian.AppendUint64(a.data, uint64(n))
+	a.length++
 	a.hasValues = true
 }

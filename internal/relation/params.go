@@ -40,14 +40,22 @@ func ReadParams(typeMap *pgtype.Map, types []catalog.ParamType, values []any, fi
 	return p, nil
 }
 
+// ReadSet is ReadParams for single values whose order does not matter. Read them with Array.
+func ReadSet(typeMap *pgtype.Map, t catalog.ParamType, values []any, firstParam int, untyped bool) (*Params, error) {
+	column := newParamColumn(typeMap, t, len(values), untyped)
+	column.isSet = true
+	if err := column.addEvery(values, 1); err != nil {
+		return nil, err
+	}
+	p := &Params{firstParam: firstParam}
+	p.addArrays(t, column)
+	return p, nil
+}
+
 // addArrays returns an expression for the elements of each array that the column needs.
 func (p *Params) addArrays(t catalog.ParamType, column *paramColumn) (sources []string) {
 	binaryArray, textArray := column.arrays()
 	arrayType := t.Name + "[]"
-	if !t.Builtin() {
-		// A new type of the same name must not meet the statement that pgx prepared for the old one.
-		arrayType += fmt.Sprintf(" /* %d */", t.OID)
-	}
 	if binaryArray != nil {
 		sources = append(sources, p.addArray(arrayType, rowenc.NewParam(binaryArray)))
 	}
@@ -93,7 +101,7 @@ const maxListEstimate = 16384
 func (p *Params) From(estimate bool) string {
 	items := make([]string, len(p.arrays))
 	for i, array := range p.arrays {
-		// The subquery hides the array's length from a custom plan, so that every plan is the same.
+		// The subquery hides the array's length from a custom plan, which would not hash a long one.
 		items[i] = "pg_catalog.unnest((SELECT " + array + ")) AS c" + strconv.Itoa(i)
 	}
 	rows := estimateFor(min(p.rows, maxListEstimate))
@@ -103,5 +111,10 @@ func (p *Params) From(estimate bool) string {
 	return "(SELECT " + strings.Join(items, ", ") + ") AS pgtemp_list"
 }
 
-// Array returns the array that holds every value, if one does.
-func (p *Params) Array() (sql string, ok bool) { return p.arrays[0], len(p.arrays) == 1 }
+// Array returns an array of the values that ReadSet was given.
+func (p *Params) Array() string {
+	if len(p.arrays) == 1 {
+		return p.arrays[0]
+	}
+	return "pg_catalog.array_cat(" + strings.Join(p.arrays, ", ") + ")"
+}

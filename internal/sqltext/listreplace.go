@@ -63,25 +63,16 @@ func (o Outline) SQL(replacements []string) string {
 	return fill(o.parts, spaced)
 }
 
-// PlainSelect reports whether the statement is a SELECT with one list, and no JOIN or subquery.
-func (o Outline) PlainSelect() bool {
-	l := lexer{src: strings.Join(o.parts, " "), backslashes: o.backslashes}
-	if len(o.parts) != 2 || !l.next().is("select") {
-		return false
-	}
-	for t := l.next(); t.kind != endOfText; t = l.next() {
-		if t.is("join") || t.is("select") {
-			return false
-		}
-	}
-	return true
-}
-
 // MayLockRows reports whether the statement may change or lock rows that are already stored.
-func (o Outline) MayLockRows() bool {
+func (o Outline) MayLockRows() bool { return o.hasWord("update", "delete", "merge", "share") }
+
+// DeclaresCursor reports whether the statement may declare a cursor.
+func (o Outline) DeclaresCursor() bool { return o.hasWord("declare") }
+
+func (o Outline) hasWord(words ...string) bool {
 	l := lexer{src: strings.Join(o.parts, " "), backslashes: o.backslashes}
 	for t := l.next(); t.kind != endOfText; t = l.next() {
-		if t.is("update") || t.is("delete") || t.is("merge") || t.is("share") {
+		if slices.ContainsFunc(words, t.is) {
 			return true
 		}
 	}

@@ -1,6 +1,7 @@
 package pgtempsql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -74,11 +75,17 @@ func (c *Connector) Open(connString string) (driver.Conn, error) {
 	return c.connect(context.Background(), config)
 }
 
+// defaultDescriptions is pgx's default capacity for its description cache.
+const defaultDescriptions = 512
+
 func (c *Connector) connect(ctx context.Context, config *pgx.ConnConfig) (driver.Conn, error) {
 	if c.options.RestartAge > 0 || c.options.RestartLeases > 0 {
 		return nil, errors.New("pgtemp: RestartAfter is for pgtemp.Connect; on a *sql.DB, use SetConnMaxLifetime")
 	}
-	opened, err := stdlib.GetConnector(*config, stdlib.OptionAfterConnect(c.setUp)).Connect(ctx)
+	own := *config
+	// Folded statements use this cache, which nothing else does unless the exec mode asks for it.
+	own.DescriptionCacheCapacity = cmp.Or(own.DescriptionCacheCapacity, defaultDescriptions)
+	opened, err := stdlib.GetConnector(own, stdlib.OptionAfterConnect(c.setUp)).Connect(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -2,12 +2,15 @@ package pgtempsql_test
 
 import (
 	"database/sql"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
 )
 
@@ -67,4 +70,32 @@ func TestDriverFoldsLongLists(t *testing.T) {
 			require.Equal(t, noFolding, sent == query)
 		})
 	}
+}
+
+func TestPreparedListIsEncodedAsOnStdlib(t *testing.T) {
+	t.Parallel()
+	list, _ := longList(300)
+	args := slices.Repeat([]any{time.Date(2024, 1, 1, 12, 0, 0, 0, time.FixedZone("", 7200))}, 300)
+	for _, mode := range []string{"cache_statement", "exec", "simple_protocol"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			url := pgtest.WithParam(pgtest.URL(t), "default_query_exec_mode", mode)
+			url = pgtest.WithParam(url, "description_cache_capacity", "0")
+			ours, err := pgtempsql.Open(url)
+			require.NoError(t, err)
+			defer ours.Close()
+			for _, db := range []*sql.DB{openOneConn(t, url), ours} {
+				require.True(t, preparedBool(t, db, "SELECT timestamp '2024-01-01 12:00' IN "+list, args))
+			}
+		})
+	}
+}
+
+func preparedBool(t *testing.T, db *sql.DB, query string, args []any) (result bool) {
+	t.Helper()
+	stmt, err := db.PrepareContext(t.Context(), query)
+	require.NoError(t, err)
+	defer stmt.Close()
+	require.NoError(t, stmt.QueryRowContext(t.Context(), args...).Scan(&result))
+	return result
 }

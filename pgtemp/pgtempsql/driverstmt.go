@@ -4,6 +4,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
@@ -16,6 +19,8 @@ type driverStmt struct {
 	conn  *conn
 	query string
 	inner driver.Stmt // nil if the server is to get other text
+	// needsTypes is set if nothing was prepared, and the connection's exec mode asks for no types.
+	needsTypes bool
 }
 
 func (c *conn) Prepare(query string) (driver.Stmt, error) {
@@ -24,8 +29,13 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	stmt := &driverStmt{conn: c, query: query}
+	if isBorrowSQL(query) {
+		return stmt, nil
+	}
 	if c.mayRewrite(query) {
-		return stmt, nil // pgx's statement cache, which is bounded, prepares what is sent
+		mode := pipeline.For(c.inner.Conn()).Mode()
+		stmt.needsTypes = mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol
+		return stmt, nil // pgx's caches, which are bounded, hold what is sent
 	}
 	err := c.session.Run(ctx, nil, "", nil, func(session.Sender, string) (err error) {
 		stmt.inner, err = c.inner.PrepareContext(ctx, query)
@@ -40,7 +50,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 // mayRewrite reports whether the server may get other text than the query's.
 func (c *conn) mayRewrite(query string) bool {
 	backslashes := pipeline.For(c.inner.Conn()).Backslashes()
-	if isBorrowSQL(query) || c.mayFold(query, sqltext.LastParam(query, backslashes)) {
+	if c.mayFold(query, sqltext.LastParam(query, backslashes)) {
 		return true
 	}
 	for _, part := range sqltext.Scan(query, backslashes) {
@@ -68,11 +78,20 @@ func (s *driverStmt) Close() error {
 }
 
 func (s *driverStmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return s.conn.ExecContext(ctx, s.query, args)
+	return s.conn.ExecContext(ctx, s.query, s.typed(args))
 }
 
 func (s *driverStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return s.conn.QueryContext(ctx, s.query, args)
+	return s.conn.QueryContext(ctx, s.query, s.typed(args))
+}
+
+// typed has pgx encode the arguments for their parameters' types. It does that for a prepared
+// statement in every exec mode, so it must for one that the server was not asked to prepare.
+func (s *driverStmt) typed(args []driver.NamedValue) []driver.NamedValue {
+	if !s.needsTypes {
+		return args
+	}
+	return slices.Concat([]driver.NamedValue{{Value: pgx.QueryExecModeCacheDescribe}}, args)
 }
 
 // database/sql calls these two only on a statement that lacks the methods above.

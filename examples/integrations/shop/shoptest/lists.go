@@ -90,9 +90,10 @@ func runLists(t *testing.T, url string, keys int, open func(*testing.T, *sql.DB)
 		require.Equal(t, products/2, n)
 	})
 	t.Run("IN with pairs", func(t *testing.T) {
-		pairs := make([][]any, len(reviews))
-		for i, review := range reviews {
-			pairs[i] = []any{review.ProductID, 3}
+		const fewestFolded = 5001
+		pairs := make([][]any, max(products, fewestFolded))
+		for i := range pairs {
+			pairs[i] = []any{i + 1, 3}
 		}
 		n, err := orm.CountPairs(ctx, pairs)
 		require.NoError(t, err)
