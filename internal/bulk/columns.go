@@ -46,7 +46,9 @@ func (p *plan) chooseColumns(f fields) error {
 			return fmt.Errorf("the rows have no column %q for its key, only %s; add the field, or pass another Key", name, f)
 		}
 	}
-	mentioned := p.mentioned()
+	for _, clause := range slices.Concat(spec.Set, spec.Where) {
+		p.mentioned = append(p.mentioned, sqltext.ColumnsOf(inputRow, clause.SQL, p.backslashes)...)
+	}
 	for place, field := range f.all {
 		name := field.Name
 		inKey := slices.Contains(keyInputs, name)
@@ -54,7 +56,7 @@ func (p *plan) chooseColumns(f fields) error {
 		listed := named || slices.Contains(spec.Update, name)
 		wanted := listed || spec.Columns == nil
 		if spec.Verb == Delete {
-			wanted = slices.Contains(mentioned, name)
+			wanted = slices.Contains(p.mentioned, name)
 		}
 		if !inKey && !wanted || p.mark != nil && name == p.mark.Name {
 			continue
@@ -84,7 +86,7 @@ func (p *plan) chooseColumns(f fields) error {
 			p.columns = append(p.columns, &column{Column: stored, place: -1, indexed: true, inserted: stored.Default != ""})
 		}
 	}
-	return p.checkChoice(mentioned)
+	return p.checkChoice()
 }
 
 // tableComputes reports whether a field is to be ignored, because its column cannot be written.
@@ -129,12 +131,21 @@ func (p *plan) choosesForZero(c *catalog.Column) bool {
 	return c.Serial() || isUUIDKey || isAwaited
 }
 
-// mentioned returns the columns of the input row that Set and Where read.
-func (p *plan) mentioned() (names []string) {
-	for _, clause := range slices.Concat(p.spec.Set, p.spec.Where) {
-		names = append(names, sqltext.ColumnsOf(inputRow, clause.SQL, p.backslashes)...)
+// asStored returns a value as the column would store it, but of the base type. An assignment rounds a
+// number and cuts spaces that pass a limit. A plain cast would also cut what the assignment refuses.
+func (p *plan) asStored(column, value string) string {
+	t := p.types[column]
+	cast := "(" + value + ")::" + t.Name + "::" + t.Base.Name
+	if !t.Limited {
+		return cast
 	}
-	return names
+	whole := "(" + value + ")::" + t.Base.Name
+	limit := p.table.Column(column).MaxLength
+	if limit > 0 { // the function that an assignment calls has the type's name, and takes its modifier
+		return fmt.Sprintf("%s(%s, %d, false)", t.Base.Name, whole, limit+4)
+	}
+	withoutSpaces := func(v string) string { return "translate(" + v + `::text, ' "', '') COLLATE "C"` } // an array quotes them
+	return "CASE WHEN " + withoutSpaces(cast) + " = " + withoutSpaces(whole) + " THEN " + cast + " ELSE " + whole + " END"
 }
 
 // assigns reports whether a stored row can be given new values.
@@ -143,9 +154,9 @@ func (p *plan) assigns() bool {
 }
 
 // checkChoice refuses the options that would have no effect on the chosen columns, or not the one intended.
-func (p *plan) checkChoice(mentioned []string) error {
+func (p *plan) checkChoice() error {
 	spec := p.spec
-	for _, name := range mentioned {
+	for _, name := range p.mentioned {
 		stored := p.table.Column(name)
 		if stored != nil && stored.Default == "" && p.column(name) == nil {
 			return fmt.Errorf("the SQL of Set or Where reads excluded.%s, but no field is sent for that column", name)

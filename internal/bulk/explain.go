@@ -38,6 +38,8 @@ func explain(err error) error {
 		return errNotFound
 	case keysKept.Failed(err):
 		return errKeyChanged
+	case noCascade.Failed(err):
+		return errCascade
 	case noneInChild.Failed(err):
 		return errKeyInChild
 	case allFinite.Failed(err):

@@ -85,6 +85,7 @@ func (p *plan) plainParts(columns []string) catalog.Index {
 	for _, name := range columns {
 		index.Parts = append(index.Parts, sqltext.Quote(name))
 		index.Collations = append(index.Collations, p.table.Column(name).Collation)
+		index.Equals = append(index.Equals, "=")
 	}
 	return index
 }
@@ -182,7 +183,7 @@ func (p *plan) keyMayBeNull() bool {
 func (p *plan) sameKey(values []string, nullsEqual bool) string {
 	conditions := []string{p.indexed(storedRow)}
 	for i, stored := range p.keyOf(storedRow) {
-		same := stored + " = " + values[i]
+		same := stored + " " + p.key.Equals[i] + " " + values[i]
 		if nullsEqual && p.mayBeNull(i) { // IS NOT DISTINCT FROM could use no index
 			same = "(" + same + " OR " + stored + " IS NULL AND " + values[i] + " IS NULL)"
 			// An OR cannot be hashed, so a join would go by the other parts alone, in quadratic time.

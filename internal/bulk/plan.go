@@ -31,6 +31,8 @@ type plan struct {
 	mark     *catalog.Column
 	clauses  clauses
 	returned []returned
+	// mentioned has the columns of the input row that Set and Where read.
+	mentioned []string
 
 	// unchanged is true, or fails if anything that the plan rests on has changed.
 	unchanged string
@@ -190,6 +192,9 @@ func (p *plan) writeChecks() {
 		conditions = append(conditions, p.key.Exists(), table.NoNewTriggersOrChildren())
 		usesCatalogSQL = usesCatalogSQL || p.key.Predicate != "" || slices.Contains(p.key.Columns, "")
 	}
+	if p.spec.Verb == Sync && table.Stored { // they decide whether it removes first
+		conditions = append(conditions, table.NoNewIndexes())
+	}
 	if p.readsXmax() || p.reusesSerials() {
 		conditions = append(conditions, table.StillCan("SELECT"))
 	}
@@ -247,9 +252,10 @@ func (p *plan) reusesSerials() bool {
 	return p.usesOnConflict() && p.table.CanSelect && p.table.CanInsert && slices.ContainsFunc(p.table.Columns, p.isSpareSerial)
 }
 
+// isSpareSerial reports whether a value drawn for a row that is stored already would be of no use.
 func (p *plan) isSpareSerial(c catalog.Column) bool {
 	chosen := p.column(c.Name)
-	return c.Serial() && (chosen == nil || !chosen.indexed)
+	return c.Serial() && (chosen == nil || !chosen.indexed) && !slices.Contains(p.mentioned, c.Name)
 }
 
 // numbersRows reports whether the statement can need each row's place in the input.

@@ -69,10 +69,7 @@ func (s *statement) addWrite(query, ordinal, isNew string) {
 	results := []string{ordinal + " AS " + ordinalColumn, isNew + " AS pgtemp_new"}
 	results = append(results, s.returnedValues()...)
 	if s.spec.Verb == Sync {
-		results = append(results, s.assertInScope(ordinal)) // only now have defaults and triggers had their say
-	}
-	if s.spec.Verb == Sync && s.table.MayHaveTriggers {
-		results = append(results, s.namedKeyOf(storedRow))
+		results = append(results, s.assertInScope(ordinal), s.namedKeyOf(storedRow)) // only now have defaults and triggers had their say
 	}
 	name := fmt.Sprint("pgtemp_write_", len(s.writes))
 	s.add(name, query+" RETURNING "+strings.Join(results, ", "))
@@ -171,8 +168,8 @@ func (s *statement) addInput() {
 				value = "CASE WHEN " + isOmitted + " THEN " + s.defaultOf(c.Name) + " ELSE " + value + " END"
 			}
 		}
-		if s.fillsEarly(c) && t != t.Base && !t.Limited { // it may round two keys into one
-			value = "(" + value + ")::" + t.Name + "::" + t.Base.Name
+		if s.fillsEarly(c) && t != t.Base { // it may make two keys into one
+			value = s.asStored(c.Name, value)
 		}
 		if c.Collation != "" && (c.indexed || s.spec.clauses() != nil) {
 			value = "(" + value + ") COLLATE " + c.Collation
@@ -251,7 +248,7 @@ func (s *statement) summarySQL() string {
 	removed := "0"
 	conditions := []string{s.unchanged, s.checkChildren()}
 	if s.spec.Verb == Sync {
-		removed = "(SELECT count(*) FROM pgtemp_removed)"
+		removed = s.countRemoved()
 		conditions = append(conditions, s.checkStoredScope(), s.checkKeysKept())
 	}
 	if s.spec.Verb == Update && s.optimistic {

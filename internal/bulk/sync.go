@@ -42,9 +42,6 @@ var errKeyChanged = errors.New("a BEFORE INSERT trigger has changed a row's key 
 // checkKeysKept returns a condition that fails if a trigger may have given an input row the key of a removed
 // row. What is missing is settled before any trigger runs, so that row would be lost, or replaced by a new one.
 func (s *statement) checkKeysKept() string {
-	if !s.table.MayHaveTriggers {
-		return ""
-	}
 	key := s.keyNames("")
 	isInsertedKey := "pgtemp_new"
 	if !s.key.NullsEqual {
@@ -85,7 +82,7 @@ func (s *statement) addMissing() {
 		if s.key.NullsEqual && s.mayBeNull(i) {
 			same = append(same, "("+nullsAsValues(storedKey[i])+") = ("+nullsAsValues(given)+")")
 		} else {
-			same = append(same, storedKey[i]+" = "+given)
+			same = append(same, storedKey[i]+" "+s.key.Equals[i]+" "+given)
 		}
 	}
 	stored := "SELECT " + s.namedKeyOf(storedRow) + " FROM " + s.table.Name + " t WHERE " + and(s.scope(), s.isUnmarked())

@@ -51,8 +51,8 @@ func (s *statement) changed(all []assignment) string {
 	var before, after []string
 	for _, a := range all {
 		if !slices.Contains(s.spec.NotCompared, a.column) {
-			before = append(before, "t."+sqltext.Quote(a.column))
-			after = append(after, "("+a.value+")::"+s.types[a.column].Name)
+			before = append(before, "t."+sqltext.Quote(a.column)+"::"+s.types[a.column].Base.Name)
+			after = append(after, s.asStored(a.column, a.value))
 		}
 	}
 	return "NOT record_image_eq(ROW(" + strings.Join(before, ", ") + "), ROW(" + strings.Join(after, ", ") + "))"

@@ -230,6 +230,9 @@ func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int
 		batch.Body = append(batch.Body, pipeline.Statement{SQL: p.advisoryLockSQL(), Prepare: true})
 	}
 	batch.Body = append(batch.Body, st)
+	if p.checksCascade() {
+		batch.Body = append(batch.Body, pipeline.Statement{SQL: p.cascadeCheckSQL(), Prepare: true})
+	}
 	if w.conn.Status() != pipeline.Idle {
 		batch.Guarded = w.check() // the statement's own check would abort the transaction
 	}

@@ -76,6 +76,8 @@ type Index struct {
 	Columns []string
 	// Collations has each part's collation, or "" if its type takes none.
 	Collations []string
+	// Equals has the operator by which each part is compared. A bare = is another one if an extension is off the search path.
+	Equals []string
 }
 
 // Column returns the column with that name, or nil.
@@ -124,13 +126,23 @@ FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON adr
     pg_get_serial_sequence(coalesce(pg_partition_root(attrelid), attrelid)::regclass::text, attname) END) s (sequence)
 WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
 
+// equalsSQL gives the equality of an operator class, which is strategy 3 of a B-tree.
+func equalsSQL(class string) string {
+	return `coalesce((SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
+      FROM pg_opclass c JOIN pg_am m ON m.oid = opcmethod AND amname = 'btree'
+        JOIN pg_amop ON (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, opcintype, opcintype, 3)
+        JOIN pg_operator o ON o.oid = amopopr
+      WHERE c.oid = ` + class + `), '=')`
+}
+
 // indexesSQL reads a column that PostgreSQL 14 lacks through JSON.
 var indexesSQL = `SELECT indexrelid, indisprimary, NOT indimmediate, coalesce(to_jsonb(i) ->> 'indnullsnotdistinct', '') = 'true',
   coalesce(pg_get_expr(indpred, indrelid), ''), p.*
 FROM pg_index i, LATERAL (
   SELECT array_agg(pg_get_indexdef(indexrelid, n, false) ORDER BY attnum, n),
     array_agg(coalesce(attname::text, '') ORDER BY attnum, n),
-    array_agg(` + collationSQL("indcollation[n - 1]") + ` ORDER BY attnum, n)
+    array_agg(` + collationSQL("indcollation[n - 1]") + ` ORDER BY attnum, n),
+    array_agg(` + equalsSQL("indclass[n - 1]") + ` ORDER BY attnum, n)
   FROM generate_series(1, indnkeyatts::int) n LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[n - 1]) p
 WHERE indrelid = to_regclass($1) AND indisunique AND indisvalid ORDER BY indisprimary DESC, indexrelid`
 
@@ -177,7 +189,7 @@ func (t *Table) readIndexes() pipeline.Statement {
 	return pipeline.Statement{
 		SQL:  indexesSQL,
 		Args: pipeline.Text(t.Name),
-		Scan: []any{&i.OID, &i.Primary, &i.Deferrable, &i.NullsEqual, &i.Predicate, &i.Parts, &i.Columns, &i.Collations},
+		Scan: []any{&i.OID, &i.Primary, &i.Deferrable, &i.NullsEqual, &i.Predicate, &i.Parts, &i.Columns, &i.Collations, &i.Equals},
 		Row:  func() { t.Indexes = append(t.Indexes, i) },
 	}
 }
@@ -187,6 +199,12 @@ func (t *Table) regclass() string { return sqltext.Literal(t.Name) + "::regclass
 // SameColumns returns the condition that the name means this table, and that no column has changed.
 func (t *Table) SameColumns() string {
 	return fmt.Sprintf("%s = '%d'::oid AND %s = %d", t.regclass(), t.OID, versionSQL(t.regclass()), t.version)
+}
+
+// NoNewIndexes returns the condition that Indexes has every unique index.
+func (t *Table) NoNewIndexes() string {
+	known := sqltext.List(t.Indexes, func(_ int, i Index) string { return fmt.Sprint(i.OID) })
+	return fmt.Sprintf("NOT EXISTS (SELECT FROM pg_index WHERE indrelid = '%d'::oid AND indisunique AND indisvalid AND indexrelid <> ALL ('{%s}'))", t.OID, known)
 }
 
 // SameSearchPath returns the condition that defaults and index expressions mean what they did.
@@ -220,17 +238,28 @@ func (t *Table) NoNewTriggersOrChildren() string {
 }
 
 // MayChangeInserts returns the condition that a trigger may change or skip a row that is inserted.
-// It always holds for a view, whose tables are not known.
+// It always holds for a view, whose tables are not known, and in a transaction
+// that keeps its snapshot, where a newer trigger fires but cannot be seen.
 func (t *Table) MayChangeInserts() string {
 	if !t.Stored {
 		return "true"
 	}
-	tables := fmt.Sprintf("'%d'::oid", t.OID)
-	if t.Partitioned {
-		tables = "SELECT relid::oid FROM pg_partition_tree(" + tables + ")"
-	}
 	const rowBeforeInsert = 1 | 2 | 4 // bits of tgtype
-	return fmt.Sprintf("EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (%s) AND tgtype & %[2]d = %[2]d)", tables, rowBeforeInsert)
+	hasTrigger := fmt.Sprintf("EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (%s) AND tgtype & %[2]d = %[2]d)", t.withPartitions(), rowBeforeInsert)
+	return "(current_setting('transaction_isolation') IN ('repeatable read', 'serializable') OR " + hasTrigger + ")"
+}
+
+// Deletions returns a number that grows with each row that this transaction deletes from the table.
+func (t *Table) Deletions() string {
+	return "(SELECT sum(pg_stat_get_xact_tuples_deleted(oid)) FROM (" + t.withPartitions() + ") tables (oid))"
+}
+
+// withPartitions returns a query for the OIDs of the table and its partitions.
+func (t *Table) withPartitions() string {
+	if t.Partitioned {
+		return fmt.Sprintf("SELECT relid::oid FROM pg_partition_tree('%d'::oid)", t.OID)
+	}
+	return fmt.Sprintf("SELECT '%d'::oid", t.OID)
 }
 
 // StillCanDefault returns the condition that CanDefault holds for an identity column.
