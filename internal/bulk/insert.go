@@ -123,15 +123,17 @@ func (s *statement) addInsert(in insertion) {
 // rowsToInsert returns the FROM and WHERE of an INSERT's query. asRead is evaluated just before each row is written.
 func (s *statement) rowsToInsert(in insertion, read []string, asRead string) string {
 	from := "pgtemp_chosen excluded"
-	if slices.ContainsFunc(s.table.Columns, s.reuses) {
-		from += " LEFT JOIN " + s.matchedTable() + " t ON " + s.matches()
-	}
 	conditions := []string{in.filter}
+	switch {
+	case slices.ContainsFunc(s.table.Columns, s.reuses):
+		from += " LEFT JOIN " + s.matchedTable() + " t ON " + s.matches()
+	case s.locksEveryMatch():
+		from = "(" + without("pgtemp_chosen", "pgtemp_locked") + ") excluded"
+	case s.key != nil && !s.usesOnConflict():
+		conditions = append(conditions, "NOT EXISTS (SELECT FROM "+s.table.Name+" t WHERE "+s.matches()+")")
+	}
 	if s.countsByTag() {
 		conditions = append(conditions, s.unchanged)
-	}
-	if s.key != nil && !s.usesOnConflict() {
-		conditions = append(conditions, "NOT EXISTS (SELECT FROM "+s.table.Name+" t WHERE "+s.matches()+")")
 	}
 	if s.spec.Verb == Sync && s.removesFirst() {
 		conditions = append(conditions, after("pgtemp_removed"))

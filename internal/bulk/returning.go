@@ -95,25 +95,39 @@ func (p *plan) skipsStoredRows() bool {
 func (s *statement) returnedValues() []string {
 	values := make([]string, len(s.returned))
 	for i, r := range s.returned {
-		values[i] = fmt.Sprintf("t.%s AS r%d", sqltext.Quote(r.name), i)
+		values[i] = "t." + sqltext.Quote(r.name) + " AS " + returnedName(i)
 	}
 	return values
 }
 
+// returnedName is the name that a step gives to the ith value of Returning.
+func returnedName(i int) string { return fmt.Sprint("pgtemp_value_", i) }
+
 // fromStoredRowsOfUnwritten returns the FROM and WHERE that join each chosen row that wrote nothing to its stored row.
 func (s *statement) fromStoredRowsOfUnwritten() string {
-	unwritten := "SELECT excluded.* FROM pgtemp_chosen excluded FULL JOIN pgtemp_written written USING (" + ordinalColumn + ") " +
-		"WHERE " + lacksPartner("written."+ordinalColumn)
-	return " FROM (" + unwritten + ") excluded JOIN " + s.matchedTable() + " t ON " + s.matches() +
+	return " FROM (" + without("pgtemp_chosen", "pgtemp_written") + ") excluded JOIN " + s.matchedTable() + " t ON " + s.matches() +
 		" WHERE (SELECT count(*) FROM pgtemp_written) < (SELECT count(*) FROM pgtemp_chosen)"
+}
+
+// unwrittenValues returns a query for the ordinal and the stored values of each chosen row that wrote nothing.
+func (s *statement) unwrittenValues() string {
+	if s.locksEveryMatch() {
+		return without("pgtemp_locked", "pgtemp_written")
+	}
+	query := "SELECT excluded." + ordinalColumn + ", " + strings.Join(s.returnedValues(), ", ") + s.fromStoredRowsOfUnwritten()
+	if s.usesOnConflict() && s.updatesRows() {
+		// ON CONFLICT has locked and judged the latest version, which may be newer than the snapshot. Locking again reads it.
+		query += " FOR NO KEY UPDATE OF t"
+	}
+	return query
 }
 
 // withReturned returns a query that repeats the summary beside each input row's ordinal and stored values.
 func (s *statement) withReturned(summary string) string {
-	names := sqltext.List(s.returned, func(i int, _ returned) string { return fmt.Sprint("r", i) })
+	names := sqltext.List(s.returned, func(i int, _ returned) string { return returnedName(i) })
 	found := "SELECT " + ordinalColumn + ", " + names + " FROM pgtemp_written"
 	if s.key != nil {
-		found += " UNION ALL SELECT excluded." + ordinalColumn + ", " + strings.Join(s.returnedValues(), ", ") + s.fromStoredRowsOfUnwritten()
+		found += " UNION ALL SELECT " + ordinalColumn + ", " + names + " FROM (" + s.unwrittenValues() + ") unwritten"
 	}
 	if s.spec.Repeats != RefuseRepeats { // a row that lost gets the values of the one that won
 		found = "SELECT ranked." + ordinalColumn + ", " + names + " FROM pgtemp_ranked ranked FULL JOIN (" + found + ") found " +
@@ -134,7 +148,7 @@ func (s *statement) withReturned(summary string) string {
 	}
 	for i, r := range s.returned {
 		if r.alwaysScans && isTime(s.types[r.name]) && r.goType.Kind() != reflect.Interface {
-			conditions = append(conditions, allFinite.SQL(fmt.Sprintf("isfinite(r%d) IS NOT FALSE", i))+" = 0")
+			conditions = append(conditions, allFinite.SQL("isfinite("+returnedName(i)+") IS NOT FALSE")+" = 0")
 		}
 	}
 	s.steps = append(s.steps, "pgtemp_summary AS MATERIALIZED ("+summary+")")

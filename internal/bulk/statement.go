@@ -124,6 +124,12 @@ func (p *plan) countsByTag() bool {
 // after returns a condition that is true, and that runs a step to its end before the first row is read.
 func after(step string) string { return "(SELECT count(*) FROM " + step + ") >= 0" }
 
+// without returns a query for the rows of one step whose ordinals another lacks.
+func without(step, other string) string {
+	return "SELECT kept.* FROM " + step + " kept FULL JOIN " + other + " other USING (" + ordinalColumn + ") " +
+		"WHERE " + lacksPartner("other."+ordinalColumn)
+}
+
 // presenceOf says which rows have a value for the column. If there are no rows, all have.
 func (s *statement) presenceOf(c *column) presence {
 	if c.place < 0 {

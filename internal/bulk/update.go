@@ -100,12 +100,12 @@ func (s *statement) matchesAnd(condition string) string {
 
 func (s *statement) addUpdate() {
 	set, condition := s.setAndCondition(func(c *column) string { return "excluded." + s.omittedFlag(c) })
-	rows, condition := s.lockFirst(s.matchesAnd(condition), "NO KEY UPDATE")
+	rows, condition := s.lockFirst(condition, "NO KEY UPDATE")
 	s.addWrite("UPDATE "+s.table.Name+" t SET "+set+" FROM "+rows+" WHERE "+condition, "excluded."+ordinalColumn, "false")
 }
 
 func (s *statement) addDelete() {
-	rows, condition := s.lockFirst(s.matchesAnd(and(append(slices.Clone(s.clauses.where), s.isUnmarked())...)), s.removalLock())
+	rows, condition := s.lockFirst(and(append(slices.Clone(s.clauses.where), s.isUnmarked())...), s.removalLock())
 	if s.countsByTag() {
 		condition = and(s.unchanged, condition)
 	}
@@ -127,22 +127,41 @@ func (s *statement) removalLock() string {
 	return "NO KEY UPDATE"
 }
 
-// lockFirst adds a step that locks the stored rows which meet the condition, and returns the input rows and the
+// locksEveryMatch reports whether pgtemp_locked has each stored row that matches, as it is once locked.
+// The statement's snapshot has it as it was before any wait, so it must not say what to return or to insert.
+func (p *plan) locksEveryMatch() bool {
+	joinsStoredRows := p.spec.Verb == Delete || p.updatesRows() && !p.usesOnConflict()
+	return joinsStoredRows && p.locksRows() && (len(p.returned) > 0 || p.spec.Verb.inserts())
+}
+
+// lockFirst adds a step that locks the stored rows which match and meet the condition, and returns the input rows and the
 // condition for writing them afterwards. UPDATE and DELETE take no ORDER BY, and two that go in different orders deadlock.
 func (s *statement) lockFirst(condition, strength string) (rows, _ string) {
 	const chosen = "pgtemp_chosen excluded"
+	condition = s.matchesAnd(condition)
 	if !s.locksRows() {
 		return chosen, condition
+	}
+	rows = chosen
+	var results []string
+	switch {
+	case s.spec.Verb == Update && s.key.OID != 0: // in the order of the key, new index entries lie close together
+		rows = "pgtemp_locked excluded"
+		results = []string{"excluded.*"}
+	case s.locksEveryMatch():
+		results = []string{"excluded." + ordinalColumn}
+	}
+	results = append(results, s.returnedValues()...)
+	locked := condition
+	if s.locksEveryMatch() {
+		locked = s.matches()
 	}
 	order := strings.Join(s.keyOf(storedRow), ", ")
 	if s.key.OID == 0 && s.table.CanSelect && s.table.PrimaryKey() != nil {
 		order += ", " + sqltext.QuoteAll("t.", s.table.PrimaryKey())
 	}
-	lock := " FROM " + s.table.Name + " t, " + chosen + " WHERE " + condition + " ORDER BY " + order + " FOR " + strength + " OF t"
-	if s.spec.Verb == Update && s.key.OID != 0 { // in the order of the key, new index entries lie close together
-		s.add("pgtemp_locked", "SELECT excluded.*"+lock)
-		return "pgtemp_locked excluded", condition
-	}
-	s.add("pgtemp_locked", "SELECT"+lock)
-	return chosen, and(after("pgtemp_locked"), condition)
+	s.add("pgtemp_locked", "SELECT "+strings.Join(results, ", ")+" FROM "+s.table.Name+" t, "+chosen+
+		" WHERE "+locked+" ORDER BY "+order+" FOR "+strength+" OF t")
+	// All are locked before any is written, since a lock passes over a row that a trigger of this statement has changed.
+	return rows, and(after("pgtemp_locked"), condition)
 }
