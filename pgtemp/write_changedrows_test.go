@@ -30,6 +30,7 @@ func TestWriteGoesByTheRowThatItWaitedFor(t *testing.T) {
 		"Upsert of a replaced row":      {"Upsert", "p", remove + "; INSERT INTO p VALUES (1, 'theirs')", writeCounts{Skipped: 1}, "theirs"},
 		"Update of a changed row":       {"Update", "p", rename, writeCounts{Skipped: 1}, "theirs"},
 		"Update of a deleted row":       {"Update", "p", remove, writeCounts{Skipped: 1}, "ours"},
+		"Delete through a view":         {"Delete", "v", remove, writeCounts{Skipped: 1}, "ours"},
 		"Delete of a deleted row":       {"Delete", "p", remove, writeCounts{Skipped: 1}, "ours"},
 		"deferrable key, a changed row": {"Upsert", "deferred", rename, writeCounts{Skipped: 1}, "theirs"},
 		"deferrable key, a deleted row": {"Upsert", "deferred", remove, writeCounts{Inserted: 1}, "ours"},

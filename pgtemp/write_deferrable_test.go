@@ -28,3 +28,20 @@ func TestUpsertByADeferrableKeyCountsEveryNewRow(t *testing.T) {
 		})
 	}
 }
+
+func TestSyncByAKeyWithoutOverlaps(t *testing.T) {
+	conn := connectWith(t, "CREATE TABLE p (hours int4range, name text)")
+	key := "UNIQUE (room, hours WITHOUT OVERLAPS)"
+	if value[int](t, conn, "SELECT current_setting('server_version_num')::int") < 180000 {
+		key = "UNIQUE (room, hours), ADD EXCLUDE USING gist (room WITH =, hours WITH &&)"
+	}
+	exec(t, conn, "ALTER TABLE p ADD room int4range, ADD "+key)
+	type booking struct{ Room, Hours, Name string }
+	byHours := pgtemp.Key("room", "hours")
+	mustWrite(t, "Upsert", conn, "p", []booking{{"[1,2)", "[8,9)", "a"}, {"[1,2)", "[9,11)", "b"}}, byHours)
+
+	rows := []booking{{"[1,2)", "[8,9)", "c"}, {"[1,2)", "[12,13)", "d"}}
+	require.Equal(t, writeCounts{Inserted: 1, Updated: 1, Deleted: 1}, mustWrite(t, "Sync", conn, "p", rows, byHours, pgtemp.Within("true")))
+	_, err := pgtemp.Upsert(ctx, conn, "p", []booking{{"[1,2)", "[8,10)", "e"}}, byHours)
+	requireCode(t, err, "23P01")
+}

@@ -268,4 +268,4 @@ func (p *plan) numbersRows() bool {
 }
 
 // locksRows reports whether stored rows can be locked ahead of the write.
-func (p *plan) locksRows() bool { return p.table.Stored && p.table.CanLock }
+func (p *plan) locksRows() bool { return p.table.Lockable && p.table.CanLock }

@@ -17,6 +17,8 @@ type variant struct {
 	presence string // a byte for each of the plan's columns
 	// optimistic is set if the statement writes without first looking for a repeated key, and fails if there is one.
 	optimistic bool
+	// restore is set if the statement is planned without nested loops. It is the query that allows them again.
+	restore string
 }
 
 // maxStatements bounds the texts that a plan keeps.
@@ -182,7 +184,11 @@ func (s *statement) addInput() {
 		}
 		values = append(values, value+" AS "+sqltext.Quote(c.Name))
 	}
-	s.add("pgtemp_input", "SELECT "+strings.Join(values, ", ")+" FROM ("+s.relation+") given")
+	input := "SELECT " + strings.Join(values, ", ") + " FROM (" + s.relation + ") given"
+	if s.restore != "" { // before a trigger plans its own queries
+		input += " WHERE (" + s.restore + ")"
+	}
+	s.add("pgtemp_input", input)
 }
 
 func (s *statement) defaultOf(column string) string {

@@ -89,9 +89,12 @@ func (s *statement) isUnmarked() string {
 
 // matchesAnd returns the condition that the input row stands for the stored row, and that another holds.
 // If the planner takes that one to leave a single stored row, as for a tenant newer than the statistics, it
-// reads the whole input for each. So where the key has an index, a CASE holds it back until the rows are joined.
+// reads the whole input for each. So a CASE holds it back until the rows are joined, unless it may be what finds
+// them: no index is known for the key, and the condition is on other columns.
 func (s *statement) matchesAnd(condition string) string {
-	if s.key.OID == 0 || condition == "true" {
+	isInKey := func(name string) bool { return slices.Contains(s.key.columns, name) }
+	mayFindRows := s.key.OID == 0 && !slices.ContainsFunc(sqltext.ColumnsOf(storedRow, condition, s.backslashes), isInKey)
+	if mayFindRows || condition == "true" {
 		return and(s.matches(), condition)
 	}
 	joined := "num_nulls(" + s.keyOf(inputRow)[0] + ") >= 0"

@@ -172,7 +172,17 @@ func (w *write) send(ctx context.Context, r *session.Relation, args [][]byte) er
 	if err := w.checkFeed(r.Len()); err != nil {
 		return err
 	}
-	v := variant{relation: r.SQL(len(args) + 1), inTable: r.InTable(), presence: string(w.reader.presence), optimistic: w.canBeOptimistic()}
+	restore, err := w.askPlanner(ctx, r.Len())
+	if err != nil {
+		return err
+	}
+	v := variant{
+		relation:   r.SQL(len(args) + 1),
+		inTable:    r.InTable(),
+		presence:   string(w.reader.presence),
+		optimistic: w.canBeOptimistic(),
+		restore:    restore,
+	}
 	args = append(args, r.Arrays()...)
 	for sends := 1; ; sends++ {
 		sum, err := w.sendOnce(ctx, v, args, r.Len())
@@ -207,7 +217,7 @@ func (w *write) canBeOptimistic() bool {
 func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int) (*summary, error) {
 	p := w.plan
 	sum := new(summary)
-	st := pipeline.Statement{SQL: p.statementFor(v), Args: args, Binary: true, Prepare: !v.inTable, Scan: sum.destinations()}
+	st := pipeline.Statement{SQL: p.statementFor(v), Args: args, Binary: true, Prepare: p.prepares(v, rows), Scan: sum.destinations()}
 	if p.countsByTag() {
 		st.Done = func(_ []pgconn.FieldDescription, tag pgconn.CommandTag) {
 			n := tag.RowsAffected()
@@ -229,7 +239,11 @@ func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int
 	if p.needsAdvisoryLock() {
 		batch.Body = append(batch.Body, pipeline.Statement{SQL: p.advisoryLockSQL(), Prepare: true})
 	}
-	batch.Body = append(batch.Body, st)
+	if v.restore == "" {
+		batch.Body = append(batch.Body, st)
+	} else { // a statement that reads no input does not restore the settings itself
+		batch.Body = append(batch.Body, pipeline.Statement{SQL: withoutNestedLoops}, st, pipeline.Statement{SQL: v.restore})
+	}
 	if p.checksCascade() {
 		batch.Body = append(batch.Body, pipeline.Statement{SQL: p.cascadeCheckSQL(), Prepare: true})
 	}

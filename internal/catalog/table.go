@@ -23,6 +23,10 @@ type Table struct {
 	// Stored is set for a plain or a partitioned table. A view shows no indexes and no defaults.
 	Stored      bool
 	Partitioned bool
+	// Lockable is set if FOR UPDATE is sure to work: it is Stored, or a view that needs no trigger or rule to be updated.
+	Lockable bool
+	// Filtered is set if a query of it may get conditions that it does not show, from a view or a policy.
+	Filtered bool
 	// MayHaveTriggers is false only for a plain table that has none. Others pass their rows on to further tables.
 	MayHaveTriggers bool
 	// MayHaveChildren is set if other tables may inherit from a plain table. Its indexes do not cover their rows.
@@ -63,8 +67,9 @@ func (c *Column) Serial() bool { return c.Sequence != "" || strings.HasPrefix(c.
 
 // Index describes a unique index.
 type Index struct {
-	OID        uint32
-	Primary    bool
+	OID     uint32
+	Primary bool
+	// Deferrable is set if ON CONFLICT cannot name it, which is also true of a key WITHOUT OVERLAPS.
 	Deferrable bool
 	// NullsEqual is set if it is NULLS NOT DISTINCT.
 	NullsEqual bool
@@ -109,7 +114,11 @@ func collationSQL(oid string) string {
 
 const searchPathSQL = "current_schemas(false)::text"
 
+// In tableSQL, 4 is the bit of UPDATE, and '1' the type of the rule that defines a view.
 var tableSQL = `SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), relkind IN ('r', 'p'), relkind = 'p',
+  relkind IN ('r', 'p') OR relkind = 'v' AND pg_relation_is_updatable(oid, false) & 4 = 4
+    AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'),
+  relkind = 'v' OR relrowsecurity,
   relhastriggers OR relkind <> 'r', relhassubclass AND relkind = 'r',
   has_table_privilege(oid, 'SELECT'), has_table_privilege(oid, 'INSERT'), has_any_column_privilege(oid, 'UPDATE'),
   coalesce(` + versionSQL("c.oid") + `, 0), ` + searchPathSQL + `
@@ -136,7 +145,8 @@ func equalsSQL(class string) string {
 }
 
 // indexesSQL reads a column that PostgreSQL 14 lacks through JSON.
-var indexesSQL = `SELECT indexrelid, indisprimary, NOT indimmediate, coalesce(to_jsonb(i) ->> 'indnullsnotdistinct', '') = 'true',
+var indexesSQL = `SELECT indexrelid, indisprimary, NOT indimmediate OR indisexclusion,
+  coalesce(to_jsonb(i) ->> 'indnullsnotdistinct', '') = 'true',
   coalesce(pg_get_expr(indpred, indrelid), ''), p.*
 FROM pg_index i, LATERAL (
   SELECT array_agg(pg_get_indexdef(indexrelid, n, false) ORDER BY attnum, n),
@@ -169,7 +179,7 @@ func (c *Catalog) Table(ctx context.Context, name []string) (*Table, error) {
 
 func (t *Table) readTable() pipeline.Statement {
 	return pipeline.Statement{SQL: tableSQL, Args: pipeline.Text(t.Name), Scan: []any{
-		&t.OID, &t.RowType, &t.Stored, &t.Partitioned, &t.MayHaveTriggers, &t.MayHaveChildren,
+		&t.OID, &t.RowType, &t.Stored, &t.Partitioned, &t.Lockable, &t.Filtered, &t.MayHaveTriggers, &t.MayHaveChildren,
 		&t.CanSelect, &t.CanInsert, &t.CanLock, &t.version, &t.searchPath,
 	}}
 }
