@@ -30,7 +30,6 @@ func TestWriteGoesByTheRowThatItWaitedFor(t *testing.T) {
 		"Upsert of a replaced row":      {"Upsert", "p", remove + "; INSERT INTO p VALUES (1, 'theirs')", writeCounts{Skipped: 1}, "theirs"},
 		"Update of a changed row":       {"Update", "p", rename, writeCounts{Skipped: 1}, "theirs"},
 		"Update of a deleted row":       {"Update", "p", remove, writeCounts{Skipped: 1}, "ours"},
-		"Delete through a view":         {"Delete", "v", remove, writeCounts{Skipped: 1}, "ours"},
 		"Delete of a deleted row":       {"Delete", "p", remove, writeCounts{Skipped: 1}, "ours"},
 		"deferrable key, a changed row": {"Upsert", "deferred", rename, writeCounts{Skipped: 1}, "theirs"},
 		"deferrable key, a deleted row": {"Upsert", "deferred", remove, writeCounts{Inserted: 1}, "ours"},
@@ -49,6 +48,49 @@ func TestWriteGoesByTheRowThatItWaitedFor(t *testing.T) {
 			require.Equal(t, test.returned, rows[0].Name)
 		})
 	}
+}
+
+func TestDeleteThatCannotLockReturnsNoRowThatAnotherTook(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	conn := connectTo(t, url)
+	exec(t, conn, "CREATE TABLE p (id int PRIMARY KEY, name text); INSERT INTO p VALUES (1, 'a'), (2, 'b'), (3, 'c'); REVOKE UPDATE ON p FROM current_user")
+	leaveSuperuser(t, conn, "DELETE ON p")
+	other := begin(t, plain(t, url))
+	exec(t, other, "DELETE FROM p WHERE id = 1")
+	rows := []product{{ID: 1}, {ID: 2}, {ID: 3}}
+	require.NoError(t, whileBlocked(t, other, func() error {
+		_, err := pgtemp.Delete(ctx, conn, "p", rows, pgtemp.Where("t.id < 3"), pgtemp.Returning("name"))
+		return err
+	}))
+	require.Equal(t, []product{{1, ""}, {2, "b"}, {3, "c"}}, rows)
+}
+
+// leaveSuperuser has a superuser, whom no policy or privilege binds, take a role that can read and has the grant.
+func leaveSuperuser(t *testing.T, on db, grant string) {
+	t.Helper()
+	if value[string](t, on, "SHOW is_superuser") == "on" {
+		exec(t, on, "GRANT "+grant+" TO pg_read_all_data; SET ROLE pg_read_all_data")
+	}
+}
+
+func TestUpdateThroughAViewLocksInTheOrderOfTheKey(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	conn := connectTo(t, url)
+	exec(t, conn, "CREATE TABLE p (id int PRIMARY KEY, name text); INSERT INTO p VALUES (2), (1); CREATE VIEW v AS TABLE p")
+	other := begin(t, plain(t, url))
+	exec(t, other, "UPDATE p SET name = 'theirs' WHERE id = 1")
+	done := make(chan error, 1)
+	go func() {
+		_, err := pgtemp.Update(ctx, conn, "v", []product{{2, "b"}, {1, "a"}}, pgtemp.Key("id"))
+		done <- err
+	}()
+	awaitBlocked(t, other, done)
+	lockErr := execErr(other, "SELECT FROM p WHERE id = 2 FOR UPDATE NOWAIT")
+	require.NoError(t, other.Rollback(ctx))
+	require.NoError(t, <-done)
+	require.NoError(t, lockErr)
 }
 
 func TestUpdateSkipsNoRowThatItsTriggerHasChanged(t *testing.T) {

@@ -24,9 +24,7 @@ func TestWriteToATenantThatThePlannerCannotSeeTakesLinearTime(t *testing.T) {
 	update("everyone", pgtemp.Where("t.tenant = $1 AND t.stock <> excluded.stock", 77))
 	update("own", pgtemp.SkipUnchanged())
 	exec(t, conn, "ALTER TABLE stock ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY own ON stock USING (tenant = 77)")
-	if value[string](t, conn, "SHOW is_superuser") == "on" { // no policy binds one
-		exec(t, conn, "GRANT UPDATE ON stock TO pg_read_all_data; SET ROLE pg_read_all_data")
-	}
+	leaveSuperuser(t, conn, "UPDATE ON stock")
 	require.True(t, value[bool](t, conn, "SELECT row_security_active('stock')"))
 	update("stock", pgtemp.SkipUnchanged())
 }

@@ -55,13 +55,19 @@ func whileBlocked(t *testing.T, tx pgx.Tx, write func() error) error {
 	t.Helper()
 	done := make(chan error, 1)
 	go func() { done <- write() }()
+	awaitBlocked(t, tx, done)
+	require.NoError(t, tx.Commit(ctx))
+	return <-done
+}
+
+// awaitBlocked returns once another backend waits for tx, or done has a value.
+func awaitBlocked(t *testing.T, tx pgx.Tx, done <-chan error) {
+	t.Helper()
 	for len(done) == 0 {
 		if value[bool](t, tx, "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))") {
 			break
 		}
 	}
-	require.NoError(t, tx.Commit(ctx))
-	return <-done
 }
 
 func TestWriteReturnsARowThatAnotherHasJustInserted(t *testing.T) {

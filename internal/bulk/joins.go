@@ -12,8 +12,9 @@ import (
 // If the planner takes a table for tiny, it compares each stored row with each input row. Where it is
 // wrong, that takes quadratic time. This file has the guards that the form of a statement cannot give.
 const (
-	// minRowsToReplan is the size from which a join is planned anew. A cached plan may date from when the table was empty.
-	minRowsToReplan = 2048
+	// minRowsToReplan is the size from which a join is planned anew, at a cost that no longer shows.
+	// A cached plan may date from when the table was empty.
+	minRowsToReplan = 16384
 	// minRowsToAsk is the size from which a write asks the planner what it expects of a filtered table.
 	minRowsToAsk = 256
 	// maxRowsToHash is the most that the planner may expect for nested loops to be ruled out. To hash so few costs little.

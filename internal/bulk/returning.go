@@ -115,7 +115,11 @@ func (s *statement) unwrittenValues() string {
 		return without("pgtemp_locked", "pgtemp_written")
 	}
 	query := "SELECT excluded." + ordinalColumn + ", " + strings.Join(s.returnedValues(), ", ") + s.fromStoredRowsOfUnwritten()
-	if s.usesOnConflict() && s.updatesRows() {
+	switch {
+	case s.spec.Verb == Delete:
+		// A row that the snapshot has as due, but that was not deleted here, has since been deleted or changed.
+		query += " AND (" + s.isToDelete() + ") IS NOT TRUE"
+	case s.usesOnConflict() && s.updatesRows():
 		// ON CONFLICT has locked and judged the latest version, which may be newer than the snapshot. Locking again reads it.
 		query += " FOR NO KEY UPDATE OF t"
 	}

@@ -107,8 +107,13 @@ func (s *statement) addUpdate() {
 	s.addWrite("UPDATE "+s.table.Name+" t SET "+set+" FROM "+rows+" WHERE "+condition, "excluded."+ordinalColumn, "false")
 }
 
+// isToDelete returns the condition under which Delete removes a stored row that matches.
+func (s *statement) isToDelete() string {
+	return and(append(slices.Clone(s.clauses.where), s.isUnmarked())...)
+}
+
 func (s *statement) addDelete() {
-	rows, condition := s.lockFirst(and(append(slices.Clone(s.clauses.where), s.isUnmarked())...), s.removalLock())
+	rows, condition := s.lockFirst(s.isToDelete(), s.removalLock())
 	if s.countsByTag() {
 		condition = and(s.unchanged, condition)
 	}
