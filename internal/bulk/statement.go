@@ -17,6 +17,8 @@ type variant struct {
 	presence string // a byte for each of the plan's columns
 	// optimistic is set if the statement writes without first looking for a repeated key, and fails if there is one.
 	optimistic bool
+	// restore is set if the statement is planned without nested loops. It is the query that allows them again.
+	restore string
 }
 
 // maxStatements bounds the texts that a plan keeps.
@@ -69,10 +71,7 @@ func (s *statement) addWrite(query, ordinal, isNew string) {
 	results := []string{ordinal + " AS " + ordinalColumn, isNew + " AS pgtemp_new"}
 	results = append(results, s.returnedValues()...)
 	if s.spec.Verb == Sync {
-		results = append(results, s.assertInScope(ordinal)) // only now have defaults and triggers had their say
-	}
-	if s.spec.Verb == Sync && s.table.MayHaveTriggers {
-		results = append(results, s.namedKeyOf(storedRow))
+		results = append(results, s.assertInScope(ordinal), s.namedKeyOf(storedRow)) // only now have defaults and triggers had their say
 	}
 	name := fmt.Sprint("pgtemp_write_", len(s.writes))
 	s.add(name, query+" RETURNING "+strings.Join(results, ", "))
@@ -127,6 +126,12 @@ func (p *plan) countsByTag() bool {
 // after returns a condition that is true, and that runs a step to its end before the first row is read.
 func after(step string) string { return "(SELECT count(*) FROM " + step + ") >= 0" }
 
+// without returns a query for the rows of one step whose ordinals another lacks.
+func without(step, other string) string {
+	return "SELECT kept.* FROM " + step + " kept FULL JOIN " + other + " other USING (" + ordinalColumn + ") " +
+		"WHERE " + lacksPartner("other."+ordinalColumn)
+}
+
 // presenceOf says which rows have a value for the column. If there are no rows, all have.
 func (s *statement) presenceOf(c *column) presence {
 	if c.place < 0 {
@@ -171,15 +176,19 @@ func (s *statement) addInput() {
 				value = "CASE WHEN " + isOmitted + " THEN " + s.defaultOf(c.Name) + " ELSE " + value + " END"
 			}
 		}
-		if s.fillsEarly(c) && t != t.Base && !t.Limited { // it may round two keys into one
-			value = "(" + value + ")::" + t.Name + "::" + t.Base.Name
+		if s.fillsEarly(c) && t != t.Base { // it may make two keys into one
+			value = s.asStored(c.Name, value)
 		}
 		if c.Collation != "" && (c.indexed || s.spec.clauses() != nil) {
 			value = "(" + value + ") COLLATE " + c.Collation
 		}
 		values = append(values, value+" AS "+sqltext.Quote(c.Name))
 	}
-	s.add("pgtemp_input", "SELECT "+strings.Join(values, ", ")+" FROM ("+s.relation+") given")
+	input := "SELECT " + strings.Join(values, ", ") + " FROM (" + s.relation + ") given"
+	if s.restore != "" { // before a trigger plans its own queries
+		input += " WHERE (" + s.restore + ")"
+	}
+	s.add("pgtemp_input", input)
 }
 
 func (s *statement) defaultOf(column string) string {
@@ -251,7 +260,7 @@ func (s *statement) summarySQL() string {
 	removed := "0"
 	conditions := []string{s.unchanged, s.checkChildren()}
 	if s.spec.Verb == Sync {
-		removed = "(SELECT count(*) FROM pgtemp_removed)"
+		removed = s.countRemoved()
 		conditions = append(conditions, s.checkStoredScope(), s.checkKeysKept())
 	}
 	if s.spec.Verb == Update && s.optimistic {
