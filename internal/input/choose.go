@@ -3,6 +3,7 @@ package input
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -22,14 +23,17 @@ type candidate struct {
 
 // addCandidate records the type of a use. A domain's rules and a length are left to the assignment,
 // which applies them only to the rows that it stores.
-func (a *typeResolver) addCandidate(use sqltext.Use, oid uint32) {
+func (a *typeResolver) addCandidate(use sqltext.Use, oid uint32, accept filter) {
 	if a.err != nil {
 		return
 	}
 	var c candidate
 	c, a.err = a.candidateFor(oid)
 	c.byCast = use.Cast
-	if a.err == nil && !slices.ContainsFunc(a.candidates[use.Column], func(earlier candidate) bool { return earlier.OID == c.OID }) {
+	if a.err != nil || !accept(inferred(a.column(use.Column)), c) {
+		return
+	}
+	if !slices.ContainsFunc(a.candidates[use.Column], func(earlier candidate) bool { return earlier.OID == c.OID }) {
 		a.candidates[use.Column] = append(a.candidates[use.Column], c)
 	}
 }
@@ -64,12 +68,13 @@ func builtinInfo(types *pgtype.Map, t *catalog.Type) catalog.TypeInfo {
 
 // chooseAll gives each column the type that it meets.
 func (a *typeResolver) chooseAll() error {
-	clear(a.chosen)
+	a.chosen = make(map[sqltext.InputColumn]string)
+	candidates := a.sharedCandidates()
 	var firstErr error
 	for input, columns := range a.columns {
 		for i := range columns {
 			id := sqltext.InputColumn{Input: input, Column: i}
-			spelling, err := choose(a.catalog.Conn.Pgx().TypeMap(), &columns[i], a.candidates[id])
+			spelling, err := choose(a.catalog.Conn.Pgx().TypeMap(), &columns[i], candidates[id])
 			firstErr = cmp.Or(firstErr, err)
 			if spelling != "" && spelling != inferred(&columns[i]) {
 				a.chosen[id] = spelling
@@ -77,6 +82,28 @@ func (a *typeResolver) chooseAll() error {
 		}
 	}
 	return firstErr
+}
+
+// sharedCandidates gives a column that meets only other inputs' columns what those meet, so that
+// equal Go values stay equal. Integers compare alike in any type.
+func (a *typeResolver) sharedCandidates() map[sqltext.InputColumn][]candidate {
+	candidates := maps.Clone(a.candidates)
+	for changed := true; changed; {
+		changed = false
+		for _, pair := range a.uses.Pairs {
+			from, to := pair[0], pair[1]
+			if len(candidates[from]) == 0 {
+				from, to = to, from
+			}
+			own := inferred(a.column(to))
+			isInteger := own == "int2" || own == "int4" || own == "int8"
+			if len(candidates[from]) > 0 && len(candidates[to]) == 0 && own == inferred(a.column(from)) && !isInteger {
+				candidates[to] = candidates[from]
+				changed = true
+			}
+		}
+	}
+	return candidates
 }
 
 // choose returns a type for a column, or "" to leave it to inference.

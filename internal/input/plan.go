@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"slices"
@@ -36,6 +37,8 @@ type planKey struct {
 	inputs      string
 	values      int
 	backslashes bool
+	// literals is set for the simple protocol, which writes the values into the text.
+	literals bool
 }
 
 var (
@@ -53,6 +56,7 @@ func (b *binder) plan(ctx context.Context) (*plan, error) {
 		inputs = relation.AppendKey(inputs, in.columns)
 	}
 	key := planKey{sql: b.SQL, inputs: string(inputs), values: len(b.values), backslashes: c.Conn.Backslashes()}
+	key.literals = cmp.Or(b.mode, c.Conn.Mode()) == pgx.QueryExecModeSimpleProtocol
 	build := func() (*plan, error) { return b.newPlan(ctx, c, key) }
 	p, err := plans.Get(c, key, build)
 	if err != nil || !p.types.stale.Load() {
@@ -70,7 +74,7 @@ func (b *binder) newPlan(ctx context.Context, c *catalog.Catalog, key planKey) (
 	typesKey.sql = sqltext.WithTableNames(key.sql, key.backslashes)
 	types, err := typings.Get(c, typesKey, func() (types *typing, err error) {
 		err = b.session.Do(ctx, func(conn *pgx.Conn) (err error) {
-			types, err = newTyping(ctx, catalog.For(conn), typesKey.sql, b.inputs, len(b.values))
+			types, err = newTyping(ctx, catalog.For(conn), typesKey, b.inputs)
 			return err
 		})
 		return types, err

@@ -51,13 +51,16 @@ type typeResolver struct {
 	candidates   map[sqltext.InputColumn][]candidate
 	fields       []string
 	descriptions map[string]*pgconn.StatementDescription
+	uses         *sqltext.Uses
+	// unanswered has the uses for which the server refused every question.
+	unanswered []sqltext.Use
 	// err is the first failure that was not the server's refusal of a question. No question follows it.
 	err error
 }
 
-func newTyping(ctx context.Context, c *catalog.Catalog, sql string, inputs []input, values int) (*typing, error) {
+func newTyping(ctx context.Context, c *catalog.Catalog, key planKey, inputs []input) (*typing, error) {
 	a := &typeResolver{
-		typing: &typing{chosen: make(map[sqltext.InputColumn]string)}, ctx: ctx, catalog: c,
+		typing: new(typing), ctx: ctx, catalog: c,
 		candidates: make(map[sqltext.InputColumn][]candidate), descriptions: make(map[string]*pgconn.StatementDescription),
 	}
 	for _, in := range inputs {
@@ -65,20 +68,16 @@ func newTyping(ctx context.Context, c *catalog.Catalog, sql string, inputs []inp
 			return nil, err
 		}
 	}
-	text, err := sqltext.ParseInputs(sql, a.inputs, values+len(inputs)-1, c.Conn.Backslashes())
+	text, err := sqltext.ParseInputs(key.sql, a.inputs, key.values+len(inputs)-1, key.backslashes)
 	if err != nil {
 		return nil, err
 	}
-	uses := text.FindUses(a)
-	a.askAbout(uses)
-	if a.err != nil || len(a.candidates) == 0 {
-		return a.typing, a.err
+	a.askAboutUses(text, key.literals)
+	err = a.settle()
+	if a.err != nil || err != nil {
+		return nil, cmp.Or(a.err, err)
 	}
-	if err := a.chooseAll(); err != nil {
-		return nil, err
-	}
-	a.keepIfValid(uses)
-	a.guard(uses.Tables, append(text.Identifiers(), a.fields...))
+	a.guard(a.uses.Tables, append(text.Identifiers(), a.fields...))
 	return a.typing, a.err
 }
 
@@ -147,69 +146,6 @@ func (a *typeResolver) describe(sql string) *pgconn.StatementDescription {
 	return description
 }
 
-// askAbout finds the type of each use of a column that has none of its own.
-func (a *typeResolver) askAbout(uses *sqltext.Uses) {
-	var inPlace []sqltext.Use
-	for _, use := range uses.All {
-		switch {
-		case use.Cast && castsLikeAParameter(inferred(a.column(use.Column))):
-		case use.Query == "":
-			inPlace = append(inPlace, use)
-		default:
-			a.askQuery(use)
-		}
-	}
-	if len(inPlace) == 0 {
-		return
-	}
-	// The copies of the statement are valid only if the columns in USING have their types. A
-	// conflict is reported once every use is known.
-	_ = a.chooseAll()
-	for _, use := range a.askInPlace(uses, inPlace) {
-		a.askInPlace(uses, []sqltext.Use{use})
-	}
-}
-
-// castsLikeAParameter reports whether a cast from the type gives what a parameter would. Such a
-// cast is better left to the server, which applies it only to the rows that reach it.
-func castsLikeAParameter(inferred string) bool { return inferred == "text" || inferred == "int8" }
-
-func (a *typeResolver) askQuery(use sqltext.Use) {
-	description := a.describe(use.Query)
-	if description != nil && use.Field < len(description.Fields) {
-		field := description.Fields[use.Field]
-		a.fields = append(a.fields, field.Name)
-		a.addCandidate(use, field.DataTypeOID)
-	}
-}
-
-// askInPlace returns the uses that got no answer.
-func (a *typeResolver) askInPlace(uses *sqltext.Uses, asked []sqltext.Use) (unanswered []sqltext.Use) {
-	sql, numbers := uses.Probe(asked)
-	description := a.describe(sql)
-	for i, use := range asked {
-		if description == nil || numbers[i] == 0 {
-			unanswered = append(unanswered, use)
-		} else {
-			a.addCandidate(use, description.ParamOIDs[numbers[i]-1])
-		}
-	}
-	return unanswered
-}
-
-// keepIfValid goes back to the inferred types if only those make the statement valid, as when
-// a column that is assigned to a smallint is also passed to a function that takes none.
-func (a *typeResolver) keepIfValid(uses *sqltext.Uses) {
-	if len(a.chosen) == 0 || a.describe(uses.StandIns()) != nil {
-		return
-	}
-	chosen := a.chosen
-	a.chosen = nil
-	if a.describe(uses.StandIns()) == nil {
-		a.chosen = chosen
-	}
-}
-
 // guard sets the condition, on the columns that can have given the answers.
 func (a *typeResolver) guard(tables, names []string) {
 	var oids []uint32
@@ -221,7 +157,7 @@ func (a *typeResolver) guard(tables, names []string) {
 	if slices.Contains(oids, pgtype.TextOID) {
 		oids = append(oids, pgtype.VarcharOID)
 	}
-	if a.err == nil && len(tables) > 0 {
+	if len(oids) > 0 && len(tables) > 0 {
 		a.condition, a.err = a.catalog.SameColumns(a.ctx, tables, names, oids)
 	}
 }

@@ -60,6 +60,8 @@ func ParseInputs(sql string, inputs []InputRows, args int, backslashes bool) (*I
 	}
 	unused := slices.Index(used, false)
 	switch {
+	case len(s.split(span{0, len(s.tokens)}, ";")) > 1: // the server describes only one
+		return nil, errors.New("pgtemp: Query and Exec take one statement; for several on the same rows, use With")
 	case unused >= 0 && inputs[unused].Param == 0:
 		return nil, errors.New("pgtemp: the statement does not use its rows; name pgtemp.Input in a FROM or USING clause")
 	case unused >= 0:

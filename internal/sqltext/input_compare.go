@@ -5,6 +5,19 @@ func (a *analysis) compare(left, right span) {
 	a.meet(right, left)
 }
 
+// between notes the uses in "value BETWEEN low AND high".
+func (a *analysis) between(value, low, high span) {
+	a.compare(value, low)
+	a.meet(high, value)
+	column := a.origin(value)
+	if column == nil || a.hasOwnType(low) || !a.hasOwnType(high) {
+		a.meet(value, high)
+		return
+	}
+	// A parameter would be text once it had met low.
+	a.uses = append(a.uses, Use{Column: *column, place: span{value.start, high.start}, upToBound: true})
+}
+
 // member notes the uses in "left IN right".
 func (a *analysis) member(left, right span) {
 	a.meet(left, right)
@@ -38,6 +51,7 @@ func (a *analysis) meet(side, other span) {
 	if elements == nil && a.hasOwnType(other) {
 		a.useReference(side)
 	}
+	a.pair(a.origin(side), a.origin(other))
 	for i, partner := range a.partners(other, len(elements)) {
 		a.meet(elements[i], partner)
 	}
@@ -59,6 +73,7 @@ func (a *analysis) withoutArrayOfQuery(group span) span {
 
 // meetRows notes a use like the given one for each input column of a subquery.
 func (a *analysis) meetRows(sub result, use Use, other span) {
+	a.countReads(sub, 1)
 	if sub.partial {
 		return
 	}
@@ -69,8 +84,8 @@ func (a *analysis) meetRows(sub result, use Use, other span) {
 			use.Column = *origin
 			use.Field = i
 			a.uses = append(a.uses, use)
-			a.readAsIs[*origin] = true
 		}
+		a.pair(origin, a.origin(partner))
 	}
 }
 

@@ -1,6 +1,9 @@
 package sqltext
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 var (
 	comparisons = []string{"=", "<>", "!=", "<", "<=", ">", ">="}
@@ -10,12 +13,6 @@ var (
 		"where", "group", "having", "window", "order", "by", "asc", "desc", "limit", "offset", "fetch", "for", "returning", "do",
 	}
 )
-
-// reference is a name that means an input's column.
-type reference struct {
-	column InputColumn
-	end    int
-}
 
 // operator is the kind of what stands between two operands.
 type operator uint8
@@ -102,50 +99,12 @@ func (a *analysis) expression(s span, sc *scope) {
 		case membership:
 			a.member(left, right)
 		case between:
-			a.compare(left, right)
 			if i+1 < len(operands) {
-				a.compare(left, operands[i+1].span)
+				a.between(left, right, operands[i+1].span)
 			}
 		}
 	}
-	a.caseResults(operands)
-}
-
-// readOperand finds the references in an operand, and the uses inside its brackets.
-func (a *analysis) readOperand(s span, sc *scope) {
-	for i := s.start; i < s.end; i = a.skip(i) {
-		switch {
-		case a.opens(i) && a.holdsQuery(i):
-			a.subquery(i, sc)
-		case a.skip(i) > i+1:
-			a.expression(a.inside(i), sc)
-			a.arguments(i)
-		case a.at(i).isIdentifier() && !a.isAny(i-1, ".", "::"):
-			a.readName(i, sc)
-		}
-	}
-}
-
-func (a *analysis) readName(i int, sc *scope) {
-	alias := ""
-	end := i + 1
-	if a.at(end).is(".") {
-		alias = a.at(i).identifier()
-		end += 2
-	}
-	if !a.at(end-1).isIdentifier() || a.isAny(end, ".", "(") {
-		return
-	}
-	column := a.resolve(sc, alias, a.at(end-1).identifier())
-	if column == nil {
-		return
-	}
-	a.refs[i] = reference{*column, end}
-	if a.at(end).is("::") || a.follows(i-2, "cast", "(") && a.isAny(end, "as") {
-		a.uses = append(a.uses, Use{Column: *column, Cast: true, place: span{i, end}})
-	} else {
-		a.readAsIs[*column] = true
-	}
+	a.cases(operands)
 }
 
 // holdsQuery reports whether the parentheses at i hold a query, or an input alone.
@@ -179,20 +138,26 @@ func (a *analysis) arguments(i int) {
 	}
 }
 
-// caseResults notes that the results of each CASE have one type.
-func (a *analysis) caseResults(operands []operand) {
-	var open [][]span
+// cases notes that the results of each CASE have one type, and what its subject is compared with.
+func (a *analysis) cases(operands []operand) {
+	type expression struct {
+		subject span
+		results []span
+	}
+	var open []expression
 	for _, o := range operands {
 		last := len(open) - 1
 		switch {
 		case o.after != separator:
 		case a.isAny(o.start-1, "case"):
-			open = append(open, nil)
+			open = append(open, expression{subject: o.span})
 		case last < 0:
+		case a.isAny(o.start-1, "when") && open[last].subject.len() > 0:
+			a.meet(o.span, open[last].subject)
 		case a.isAny(o.start-1, "then", "else") && a.isAny(o.end, "when", "else", "end"):
-			open[last] = append(open[last], o.span)
+			open[last].results = append(open[last].results, o.span)
 		case a.isAny(o.start-1, "end"):
-			a.unify(open[last])
+			a.unify(open[last].results)
 			open = open[:last]
 		}
 	}
@@ -200,17 +165,23 @@ func (a *analysis) caseResults(operands []operand) {
 
 // unify notes the uses among values that PostgreSQL gives one type.
 func (a *analysis) unify(values []span) {
-	if slices.ContainsFunc(values, a.hasOwnType) {
-		for _, value := range values {
+	isTyped := slices.ContainsFunc(values, a.hasOwnType)
+	var previous *InputColumn
+	for _, value := range values {
+		if isTyped {
 			a.useReference(value)
 		}
+		a.pair(previous, a.origin(value))
+		previous = cmp.Or(a.origin(value), previous)
 	}
 }
 
+// useReference notes a use if the operand is an input's column.
 func (a *analysis) useReference(s span) {
-	ref, isRef := a.refs[s.start]
-	if isRef && ref.end == s.end {
-		a.uses = append(a.uses, Use{Column: ref.column, place: s})
+	s = a.withoutTrailingWords(s)
+	column := a.origin(s)
+	if column != nil {
+		a.uses = append(a.uses, Use{Column: *column, place: s})
 	}
 }
 
@@ -218,6 +189,7 @@ func (a *analysis) useReference(s span) {
 // constant does not: an id that is compared with 0 need not fit an integer. Nor does that of a
 // parameter, or of an input's column, which may itself be a guess.
 func (a *analysis) hasOwnType(s span) bool {
+	s = a.withoutTrailingWords(s)
 	var hasFunction, hasReference bool
 	for i := s.start; i < s.end; i++ {
 		ref, isRef := a.refs[i]

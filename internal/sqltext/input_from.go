@@ -9,6 +9,7 @@ import (
 type item struct {
 	alias string
 	result
+	text span
 	// query asks the server for the item's columns.
 	query   func() string
 	isInput bool
@@ -78,7 +79,6 @@ func (a *analysis) item(s span, sc *scope) int {
 	if a.isAny(i, "lateral", "only") {
 		i++
 	}
-	start := i
 	it := item{result: result{partial: true}}
 	input, isInput := a.mentions[i]
 	switch {
@@ -89,14 +89,20 @@ func (a *analysis) item(s span, sc *scope) int {
 		it.result = a.subquery(i, visible)
 		i = a.skip(i)
 	case a.opens(i):
+		first := len(sc.items)
 		a.from(a.inside(i), sc)
-		return a.alias(span{a.skip(i), s.end}, &it)
+		i = a.alias(span{a.skip(i), s.end}, &it)
+		for n := first; n < len(sc.items) && it.alias != ""; n++ {
+			sc.items[n].alias = it.alias // that of a join hides those of its items
+		}
+		return i
 	default:
 		i = a.namedItem(i, sc, &it)
 	}
 	i = a.alias(span{i, s.end}, &it)
-	text := span{start, min(i, s.end)}
-	it.query = func() string { return a.standalone("SELECT * FROM ", text, "", sc) }
+	it.text = span{s.start, min(i, s.end)}
+	before := &scope{parent: sc.parent, items: sc.items}
+	it.query = func() string { return a.standalone("SELECT * FROM ", it.text, "", before) }
 	sc.items = append(sc.items, it)
 	return i
 }
@@ -160,7 +166,7 @@ func (a *analysis) inputResult(input int) (r result) {
 
 // join notes the uses in a join on the named columns or, if names is nil, a natural join.
 func (a *analysis) join(sc *scope, left, right []item, names []string) {
-	sc.merged = append(sc.merged, names...)
+	sc.reordered = true
 	a.joinOneWay(sc, left, right, names)
 	a.joinOneWay(sc, right, left, names)
 }
@@ -171,10 +177,14 @@ func (a *analysis) joinOneWay(sc *scope, side, others []item, names []string) {
 			if o.origin == nil || names != nil && !slices.Contains(names, o.name) {
 				continue
 			}
+			for _, other := range others {
+				partner, _ := other.output(o.name)
+				a.pair(o.origin, partner.origin)
+			}
 			query, field := a.ownColumn(others, o.name)
 			if field >= 0 {
 				sc.merged = append(sc.merged, o.name)
-				a.readAsIs[*o.origin] = true
+				a.reads[*o.origin]++
 				a.uses = append(a.uses, Use{Column: *o.origin, Query: query, Field: field})
 			}
 		}
@@ -200,27 +210,32 @@ func (a *analysis) ownColumn(items []item, name string) (query string, field int
 
 // resolve returns the input column that a name means in the scope, or nil. The alias may be empty.
 func (a *analysis) resolve(sc *scope, alias, name string) *InputColumn {
+	if alias != "" {
+		o, _ := firstOutput(sc.itemsNamed(alias), name)
+		return o.origin
+	}
 	var nearer []item
-	for ; sc != nil; sc = sc.parent {
-		if alias == "" && slices.Contains(sc.merged, name) {
+	for ; sc != nil && !slices.Contains(sc.merged, name); sc = sc.parent {
+		o, found := firstOutput(sc.items, name)
+		if found && (o.origin == nil || a.hasColumn(nearer, name)) {
 			return nil
 		}
-		for _, it := range sc.items {
-			o, found := it.output(name)
-			if alias != "" && alias == it.alias {
-				return o.origin
-			}
-			if alias != "" || !found {
-				continue
-			}
-			if o.origin == nil || a.hasColumn(nearer, name) {
-				return nil
-			}
+		if found {
 			return o.origin
 		}
 		nearer = append(nearer, sc.items...)
 	}
 	return nil
+}
+
+func firstOutput(items []item, name string) (output, bool) {
+	for _, it := range items {
+		o, found := it.output(name)
+		if found {
+			return o, true
+		}
+	}
+	return output{}, false
 }
 
 func (a *analysis) hasColumn(items []item, name string) bool {

@@ -10,6 +10,8 @@ type output struct {
 	name string
 	// origin is nil unless the column is one of an input's, unchanged, and has yet to be typed.
 	origin *InputColumn
+	// constant is set if its type says nothing about what it meets.
+	constant bool
 }
 
 // result is the columns of a query.
@@ -38,12 +40,30 @@ func (r result) renamed(names []string) result {
 // scope is the names that one level of a query adds.
 type scope struct {
 	parent *scope
-	// with is a WITH clause, and queries what it defines.
-	with    span
-	queries map[string]result
-	items   []item
-	// merged has the columns of USING and NATURAL, whose bare names are not an input's own.
+	// with is a WITH clause, and queries what it defines. Within a recursive query the clause
+	// ends with that query's first arm, and then needs withCloser.
+	with       span
+	withCloser string
+	queries    map[string]result
+	// from is the FROM clause of a SELECT.
+	from  span
+	items []item
+	// reordered is set if USING or NATURAL changes what * stands for.
+	reordered bool
+	// merged has the columns that those join to a table's, whose bare names are not an input's own.
 	merged []string
+}
+
+// itemsNamed returns the nearest items with the alias. Those of a join can share one.
+func (sc *scope) itemsNamed(alias string) (named []item) {
+	for ; sc != nil && named == nil; sc = sc.parent {
+		for _, it := range sc.items {
+			if it.alias == alias {
+				named = append(named, it)
+			}
+		}
+	}
+	return named
 }
 
 func (sc *scope) withQuery(name string) (result, bool) {
@@ -58,6 +78,11 @@ func (sc *scope) withQuery(name string) (result, bool) {
 
 // query reads a query or a data change.
 func (a *analysis) query(s span, outer *scope) result {
+	return a.recursiveQuery(s, outer, func(result, int) {})
+}
+
+// recursiveQuery is query, and calls define with the first arm of a set operation before it reads the others.
+func (a *analysis) recursiveQuery(s span, outer *scope, define func(first result, end int)) result {
 	if a.isAny(s.start, "with") {
 		outer, s.start = a.withClause(s, outer)
 	}
@@ -66,32 +91,66 @@ func (a *analysis) query(s span, outer *scope) result {
 		return result{partial: true}
 	}
 	arms := a.split(s, "union", "intersect", "except")
+	if len(arms) < 2 {
+		return a.block(s, outer)
+	}
 	results := make([]result, len(arms))
 	for i := range arms {
 		if a.isAny(arms[i].start, "all", "distinct") {
 			arms[i].start++
 		}
 		results[i] = a.block(arms[i], outer)
-	}
-	if len(arms) == 1 {
-		return results[0]
-	}
-	// The arms of a set operation are compared by position.
-	other := slices.IndexFunc(results, func(r result) bool { return !r.hasInputColumn() })
-	if other >= 0 && a.find(arms[other], "from", "table") < arms[other].end {
-		arm := span{arms[other].start, a.find(arms[other], "order", "limit", "offset", "fetch")}
-		for _, r := range results {
-			a.meetByPosition(r, a.standalone("SELECT * FROM (", arm, ") arm", outer))
+		a.countReads(results[i], 1)
+		if i == 0 {
+			define(results[0], arms[0].end)
 		}
 	}
-	return result{partial: true}
+	return a.combine(arms, results, outer)
+}
+
+// combine notes that the arms of a set operation meet by position. A column stays an input's
+// unless some arm gives it a type.
+func (a *analysis) combine(arms []span, results []result, outer *scope) result {
+	combined := result{outputs: slices.Clone(results[0].outputs), partial: results[0].partial}
+	for i := range combined.outputs {
+		combined.outputs[i].origin = nil
+	}
+	for _, r := range results {
+		for i, o := range r.outputs {
+			if r.partial || o.origin == nil {
+				continue
+			}
+			arm, isTyped := a.typedArm(arms, results, i)
+			switch {
+			case isTyped:
+				query := a.standalone("SELECT * FROM (", arm, ") arm", outer)
+				a.uses = append(a.uses, Use{Column: *o.origin, Query: query, Field: i})
+			case !combined.partial && i < len(combined.outputs):
+				a.pair(combined.outputs[i].origin, o.origin)
+				combined.outputs[i].origin = o.origin
+			}
+		}
+	}
+	return combined
+}
+
+// typedArm returns the first arm in which a column has a type of its own.
+func (a *analysis) typedArm(arms []span, results []result, column int) (span, bool) {
+	for i, r := range results {
+		isTyped := r.partial || column < len(r.outputs) && r.outputs[column].origin == nil && !r.outputs[column].constant
+		if isTyped && !a.isAny(arms[i].start, "values") {
+			return span{arms[i].start, a.find(arms[i], "order", "limit", "offset", "fetch")}, true
+		}
+	}
+	return span{}, false
 }
 
 // withClause returns the scope of a WITH clause, and the index after it.
 func (a *analysis) withClause(s span, outer *scope) (*scope, int) {
 	sc := &scope{parent: outer, queries: make(map[string]result)}
 	i := s.start + 1
-	if a.isAny(i, "recursive") {
+	isRecursive := a.isAny(i, "recursive")
+	if isRecursive {
 		i++
 	}
 	for i < s.end {
@@ -100,16 +159,25 @@ func (a *analysis) withClause(s span, outer *scope) (*scope, int) {
 		if body == s.end {
 			return sc, s.end
 		}
-		defined := a.query(a.inside(body), sc)
-		if a.opens(i + 1) {
-			defined = defined.renamed(a.names(i + 1))
+		define := func(r result) {
+			if a.opens(i + 1) {
+				r = r.renamed(a.names(i + 1))
+			}
+			sc.queries[a.at(i).identifier()] = r
 		}
-		sc.queries[a.at(i).identifier()] = defined
+		define(a.recursiveQuery(a.inside(body), sc, func(first result, end int) {
+			if isRecursive {
+				define(first)
+				sc.with = span{s.start, end}
+				sc.withCloser = ")"
+			}
+		}))
 		i = a.skip(body)
 		for i < s.end && !a.isAny(i, ",", "(") && !a.startsQuery(i) {
 			i++ // SEARCH and CYCLE
 		}
 		sc.with = span{s.start, i}
+		sc.withCloser = ""
 		if !a.isAny(i, ",") {
 			break
 		}
@@ -141,20 +209,13 @@ func (a *analysis) insert(s span, outer *scope) {
 		end = a.skip(end)
 	}
 	source := a.query(span{i, end}, outer)
-	a.meetByPosition(source, "SELECT "+list+" FROM "+name)
-	a.expression(span{end, s.end}, outer)
-}
-
-// meetByPosition notes that each input column of a result meets the query's column in its place.
-func (a *analysis) meetByPosition(r result, query string) {
-	if r.partial {
-		return
-	}
-	for i, o := range r.outputs {
-		if o.origin != nil {
-			a.uses = append(a.uses, Use{Column: *o.origin, Query: query, Field: i})
+	a.countReads(source, 1)
+	for place, o := range source.outputs {
+		if o.origin != nil && !source.partial {
+			a.uses = append(a.uses, Use{Column: *o.origin, Query: "SELECT " + list + " FROM " + name, Field: place})
 		}
 	}
+	a.expression(span{end, s.end}, outer)
 }
 
 var afterFrom = []string{"where", "group", "having", "window", "order", "limit", "offset", "fetch", "for", "returning"}
@@ -188,7 +249,11 @@ func (a *analysis) block(s span, outer *scope) result {
 	default:
 		a.expression(s, sc)
 	}
-	return result{partial: true}
+	returning := a.find(s, "returning")
+	if returning == s.end {
+		return result{partial: true}
+	}
+	return a.selectList(span{returning + 1, s.end}, sc)
 }
 
 // clauses reads the FROM items after the keyword, and the expressions around them. It returns the keyword's index.
@@ -198,64 +263,11 @@ func (a *analysis) clauses(s span, keyword string, sc *scope) int {
 	if from < s.end && a.isAny(from, keyword) {
 		rest = a.find(span{from, s.end}, afterFrom...)
 		a.from(span{from + 1, rest}, sc)
+		if a.isAny(s.start, "select") {
+			sc.from = span{from, rest}
+		}
 	}
 	a.expression(span{s.start, from}, sc)
 	a.expression(span{rest, s.end}, sc)
 	return from
-}
-
-func (a *analysis) selectBlock(s span, sc *scope) (r result) {
-	list := span{s.start + 1, a.clauses(s, "from", sc)}
-	switch {
-	case a.follows(list.start, "distinct", "on"):
-		list.start = a.skip(list.start + 2)
-	case a.isAny(list.start, "distinct", "all"):
-		list.start++
-	}
-	for _, part := range a.split(list, ",") {
-		selected := a.selectItem(part, sc)
-		r.outputs = append(r.outputs, selected.outputs...)
-		r.partial = r.partial || selected.partial
-	}
-	return r
-}
-
-func (a *analysis) selectItem(s span, sc *scope) result {
-	switch {
-	case s.len() == 1 && a.at(s.start).is("*"):
-		return a.star(sc, "")
-	case s.len() == 3 && a.follows(s.start+1, ".", "*"):
-		return a.star(sc, a.at(s.start).identifier())
-	case a.follows(s.end-2, ".", "*"):
-		return result{partial: true}
-	}
-	ref, isRef := a.refs[s.start]
-	rest := s.end - ref.end
-	isAliased := rest == 1 && a.at(ref.end).isIdentifier() || rest == 2 && a.isAny(ref.end, "as")
-	selected := output{name: a.at(s.end - 1).identifier()}
-	if isRef && (rest == 0 || isAliased) {
-		selected.origin = &ref.column
-	}
-	return result{outputs: []output{selected}}
-}
-
-// star returns the columns of the item with the alias, or of all items.
-func (a *analysis) star(sc *scope, alias string) result {
-	all := result{partial: alias == "" && len(sc.merged) > 0}
-	found := false
-	for _, it := range sc.items {
-		if alias != "" && it.alias != alias {
-			continue
-		}
-		found = true
-		all.outputs = append(all.outputs, it.outputs...)
-		all.partial = all.partial || it.partial
-	}
-	all.partial = all.partial || !found
-	for _, o := range all.outputs {
-		if o.origin != nil {
-			a.readAsIs[*o.origin] = true
-		}
-	}
-	return all
 }

@@ -55,11 +55,11 @@ func FuzzInputs(f *testing.F) {
 			return
 		}
 		require.Contains(t, statement.Replace([]sqltext.Replacement{{Query: "\x00"}}), "\x00")
-		uses := statement.FindUses(everyTableHas{"a", "b"})
+		uses := statement.FindUses(everyTableHas{"a", "b"}, false)
 		uses.StandIns()
 		for _, use := range uses.All {
 			if use.Query == "" {
-				uses.Probe([]sqltext.Use{use})
+				uses.Probe([]sqltext.Use{use}, sqltext.NullOperands)
 			}
 		}
 	})

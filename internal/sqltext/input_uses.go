@@ -1,10 +1,6 @@
 package sqltext
 
-import (
-	"slices"
-	"strconv"
-	"strings"
-)
+import "slices"
 
 // InputColumn is a column of one of a statement's inputs.
 type InputColumn struct{ Input, Column int }
@@ -23,6 +19,16 @@ type Use struct {
 	place  span
 	width  int
 	inList bool // the subquery follows IN
+	// upToBound is set if the place goes on to the AND of a BETWEEN.
+	upToBound bool
+}
+
+// Operands are the input columns that one expression passes to functions, or to operators that are
+// not comparisons.
+type Operands struct {
+	Uses []Use
+	// BesideTyped is set if the expression also holds something that has a type of its own.
+	BesideTyped bool
 }
 
 // Describer tells the analysis what the text cannot.
@@ -35,7 +41,10 @@ type Describer interface {
 
 // Uses is what a statement does with its inputs' columns.
 type Uses struct {
-	All []Use
+	All      []Use
+	Operands []Operands
+	// Pairs are input columns that meet each other.
+	Pairs [][2]InputColumn
 	// Tables are the tables and views that the statement names, quoted.
 	Tables []string
 
@@ -45,30 +54,50 @@ type Uses struct {
 type analysis struct {
 	*InputStatement
 	server Describer
+	// literalParams is set if the statement's parameters will be sent as literals.
+	literalParams bool
 
-	uses   []Use
-	tables []string
-	depth  int // of the expression being read
+	uses        []Use
+	operandUses []Operands
+	pairs       [][2]InputColumn
+	tables      []string
+	depth       int // of the expression being read
 	// refs and subqueries are kept by their first token.
 	refs       map[int]reference
 	subqueries map[int]result
-	// readAsIs has the columns that appear anywhere without a cast.
-	readAsIs map[InputColumn]bool
+	// reads counts where a column appears without a cast. A subquery that only passes it on does not count.
+	reads map[InputColumn]int
 }
 
 // FindUses analyzes the statement. A cast counts as a use only if the column never appears
 // without one, because giving the column that type would change its value there.
-func (s *InputStatement) FindUses(server Describer) *Uses {
+func (s *InputStatement) FindUses(server Describer, literalParams bool) *Uses {
 	a := &analysis{
-		InputStatement: s, server: server,
-		refs: make(map[int]reference), subqueries: make(map[int]result), readAsIs: make(map[InputColumn]bool),
+		InputStatement: s, server: server, literalParams: literalParams,
+		refs: make(map[int]reference), subqueries: make(map[int]result), reads: make(map[InputColumn]int),
 	}
-	for _, statement := range s.split(span{0, len(s.tokens)}, ";") {
-		statement.start = a.queryStart(statement)
-		a.query(statement, nil)
+	statement := span{0, s.find(span{0, len(s.tokens)}, ";")}
+	statement.start = a.queryStart(statement)
+	a.countReads(a.query(statement, nil), 1)
+	a.uses = slices.DeleteFunc(a.uses, func(u Use) bool { return u.Cast && a.reads[u.Column] > 0 })
+	return &Uses{All: a.uses, Operands: a.operandUses, Pairs: a.pairs, Tables: a.tables, analysis: a}
+}
+
+func (a *analysis) countReads(r result, n int) {
+	for _, o := range r.outputs {
+		if o.origin != nil {
+			a.reads[*o.origin] += n
+		}
 	}
-	uses := slices.DeleteFunc(a.uses, func(u Use) bool { return u.Cast && a.readAsIs[u.Column] })
-	return &Uses{All: uses, Tables: a.tables, analysis: a}
+}
+
+// pair notes that two columns meet, unless either is nil.
+func (a *analysis) pair(x, y *InputColumn) {
+	if x != nil && y != nil {
+		a.pairs = append(a.pairs, [2]InputColumn{*x, *y})
+		a.reads[*x]++
+		a.reads[*y]++
+	}
 }
 
 // queryStart passes over the head of a statement such as EXPLAIN or CREATE TABLE AS.
@@ -92,94 +121,4 @@ func (s *InputStatement) Identifiers() (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// probe writes a copy of parts of the statement. The server refuses a statement that skips a
-// parameter's number, so the copy numbers them anew.
-type probe struct {
-	*analysis
-	numbers map[int]int // by the statement's own number
-	count   int
-}
-
-func (a *analysis) newProbe() *probe { return &probe{analysis: a, numbers: make(map[int]int)} }
-
-// replace is a replace function for rewrite.
-func (p *probe) replace(i int) (text string, next int) {
-	text, next = p.replaceMention(i, p.server.StandIn)
-	if next > i || p.at(i).kind != param {
-		return text, next
-	}
-	own := paramNumber(p.at(i))
-	if p.numbers[own] == 0 {
-		p.count++
-		p.numbers[own] = p.count
-	}
-	return "$" + strconv.Itoa(p.numbers[own]), i + 1
-}
-
-// standalone returns a query made of a part of the statement, with the WITH clauses that it needs.
-func (a *analysis) standalone(before string, part span, after string, sc *scope) string {
-	p := a.newProbe()
-	query := before + a.rewrite(part, p.replace) + after
-	needsWith := slices.ContainsFunc(a.tokens[part.start:part.end], func(t token) bool {
-		_, isDefined := sc.withQuery(t.identifier())
-		return t.isIdentifier() && isDefined
-	})
-	for ; needsWith && sc != nil; sc = sc.parent {
-		if sc.with.len() > 0 {
-			query = a.rewrite(sc.with, p.replace) + " SELECT * FROM (" + query + ") part"
-		}
-	}
-	return query
-}
-
-// Probe returns a copy of the statement with a parameter in the place of each asked use, and
-// NULL in that of every other, whose type could make the copy invalid. For each asked use it
-// returns the parameter's number, or zero if the place lies within that of another.
-func (u *Uses) Probe(asked []Use) (sql string, numbers []int) {
-	a := u.analysis
-	places := make(map[int]Use)
-	for _, use := range u.All {
-		hidesAsked := len(asked) == 1 && use.place != asked[0].place && use.place.contains(asked[0].place)
-		if use.Query == "" && !hidesAsked {
-			places[use.place.start] = use
-		}
-	}
-	askedAt := make(map[int][]int)
-	for i, use := range asked {
-		askedAt[use.place.start] = append(askedAt[use.place.start], i)
-	}
-
-	p := a.newProbe()
-	numbers = make([]int, len(asked))
-	sql = a.rewrite(span{0, len(a.tokens)}, func(i int) (string, int) {
-		use, isPlace := places[i]
-		if !isPlace {
-			return p.replace(i)
-		}
-		values := slices.Repeat([]string{"NULL"}, max(use.width, 1))
-		given := make(map[int]int) // BETWEEN makes two uses of one place
-		for _, n := range askedAt[i] {
-			field := asked[n].Field
-			if given[field] == 0 {
-				p.count++
-				given[field] = p.count
-			}
-			numbers[n] = given[field]
-			values[field] = "$" + strconv.Itoa(given[field])
-		}
-		row := "(" + strings.Join(values, ", ") + ")"
-		if use.inList {
-			row = "(" + row + ")"
-		}
-		return row, use.place.end
-	})
-	return sql, numbers
-}
-
-// StandIns returns the statement with a stand-in for each input.
-func (u *Uses) StandIns() string {
-	a := u.analysis
-	return a.rewrite(span{0, len(a.tokens)}, a.newProbe().replace)
 }
