@@ -41,6 +41,8 @@ type Column struct {
 	Ordinal bool
 	// GoType is the type of the values, or nil if each value has its own.
 	GoType reflect.Type
+	// Converter, unless it is nil, may change the values once the column's type is known.
+	Converter Converter
 	// Field and Tag are those of the struct field that holds the values, if one does.
 	Field string
 	Tag   reflect.StructTag

@@ -33,6 +33,7 @@ type Layout struct {
 	// sameModel is the condition that the tables of Like are as they were, or empty.
 	sameModel  string
 	checkFirst bool
+	converts   bool   // some column has a conversion
 	ordinal    string // the name of the column that counts the rows, if any
 
 	forArrays, forCopy, forLiterals *rowenc.Encoder
@@ -52,12 +53,17 @@ func NewLayout(conn *pipeline.Conn, columns []rowset.Column, types []*catalog.Ty
 			l.ordinal = name
 		}
 		l.spellings = append(l.spellings, cmp.Or(c.Type, types[i].Name))
+		conversion := l.conversion(i, &c)
+		if conversion != nil {
+			l.converts = true
+			c.GoType = conversion.Type
+		}
 		l.columns = append(l.columns, rowenc.Column{Name: name, GoType: c.GoType, Wire: types[i].Wire})
 	}
 	typeMap := conn.Pgx().TypeMap()
 	l.forArrays = rowenc.NewEncoder(typeMap, l.columns, true, false)
 	l.forCopy = rowenc.NewEncoder(typeMap, l.columns, false, false)
-	if slices.ContainsFunc(columns, func(c rowset.Column) bool { return c.GoType == nil }) {
+	if slices.ContainsFunc(l.columns, func(c rowenc.Column) bool { return c.GoType == nil }) {
 		l.forCopy = l.forArrays // any value may be a string, which must be read alike at every size
 	}
 	l.forLiterals = rowenc.NewEncoder(typeMap, l.columns, true, true)
@@ -82,14 +88,18 @@ func AppendKey(key []byte, columns []rowset.Column) []byte {
 			key = binary.AppendUvarint(key, uint64(len(text)))
 			key = append(key, text...)
 		}
-		var goType uintptr
-		if c.GoType != nil {
-			goType = reflect.ValueOf(c.GoType).Pointer()
-		}
-		key = binary.AppendUvarint(key, uint64(goType))
+		key = appendType(key, c.GoType)
+		key = appendType(key, reflect.TypeOf(c.Converter))
 		key = strconv.AppendBool(key, c.Ordinal)
 	}
 	return key
+}
+
+func appendType(key []byte, t reflect.Type) []byte {
+	if t == nil {
+		return append(key, 0)
+	}
+	return binary.AppendUvarint(key, uint64(reflect.ValueOf(t).Pointer()))
 }
 
 const moneyOID = 790

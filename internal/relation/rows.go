@@ -109,7 +109,7 @@ func (r *Rows) read(ctx context.Context, source rowset.Source, options Options) 
 	// Small and large loads must refuse the same values, so this goes by the encoder of small ones.
 	checkCharacters := (r.literals || r.layout.forArrays.Text) &&
 		rowenc.SplitsCharacters(r.layout.conn.Pgx().PgConn().ParameterStatus("client_encoding"))
-	err := source.Each(func(row []reflect.Value) error {
+	err := r.layout.each(source, func(row []reflect.Value) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

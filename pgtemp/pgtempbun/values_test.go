@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/uptrace/bun"
 
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempbun"
 )
 
@@ -37,10 +38,16 @@ func sameAsBun[V any](definition string, values ...V) func(*testing.T, *bun.DB) 
 		got := slices.Clone(want)
 		const drain = "WITH gone AS (DELETE FROM cells RETURNING *) SELECT gone::text FROM gone ORDER BY id"
 
+		var leased []string
+		require.NoError(t, pgtempbun.With(ctx, db, got[1:], func(tx bun.Tx, lease *pgtemp.Table) error {
+			leased = column(t, tx, "SELECT l::text FROM "+lease.SQL()+" l ORDER BY id")
+			return nil
+		}))
 		require.NoError(t, errOf(pgtempbun.Insert(ctx, db, got)))
 		ours := column(t, db, drain)
 		require.NoError(t, errOf(db.NewInsert().Model(&want).Comment(t.Name()).Exec(ctx)))
 		require.Equal(t, column(t, db, drain), ours)
+		require.Equal(t, ours[1:], leased, "With fills in no default, and otherwise holds the same")
 		require.Equal(t, want, got)
 	}
 }

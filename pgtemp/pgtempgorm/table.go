@@ -23,7 +23,7 @@ func (c *call) table() (*model.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &model.Table{Name: name, Models: c.models, Converter: model.AsParameters, SoftDelete: softDelete, Now: c.stmt.NowFunc()}
+	t := &model.Table{Name: name, Models: c.models, Converter: model.AsParameters{}, SoftDelete: softDelete, Now: c.stmt.NowFunc()}
 	selected := c.chosen(false, false)
 	creatable := c.chosen(true, false)
 	updatable := c.chosen(false, true)

@@ -21,6 +21,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
+	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempgorm"
 )
 
@@ -178,6 +179,10 @@ func TestTimesLoseTheirZoneAsInGORM(t *testing.T) {
 			const drain = "WITH gone AS (DELETE FROM visits RETURNING *) SELECT gone::text FROM gone ORDER BY id"
 
 			require.NoError(t, db.Create(visits()).Error)
+			require.NoError(t, pgtempgorm.With(db, visits(), func(tx *gorm.DB, lease *pgtemp.Table) error {
+				require.Empty(t, column(t, tx, "SELECT v::text FROM visits v EXCEPT SELECT l::text FROM "+lease.SQL()+" l"))
+				return nil
+			}))
 			require.NoError(t, db.Delete(visits()).Error)
 			want := column(t, db, drain)
 			require.NoError(t, errOf(pgtempgorm.Insert(db, visits())))

@@ -8,27 +8,30 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/gopgtemp/go-pgtemp/internal/bulk"
+	"github.com/gopgtemp/go-pgtemp/rowset"
 )
 
-// InTextColumns returns the converter that has text turn the values for a text column into strings.
-func InTextColumns(text func(reflect.Value) (reflect.Value, error)) bulk.Converter {
-	conversion := &bulk.Conversion{Type: reflect.TypeFor[string](), Apply: text}
-	return func(oid uint32, _ pgx.QueryExecMode) *bulk.Conversion {
-		if oid == pgtype.TextOID || oid == pgtype.VarcharOID || oid == pgtype.BPCharOID {
-			return conversion
-		}
-		return nil
+// InTextColumns is the converter that turns the values for a text column into strings.
+type InTextColumns func(reflect.Value) (reflect.Value, error)
+
+// For implements rowset.Converter.
+func (text InTextColumns) For(oid uint32, _ pgx.QueryExecMode) *rowset.Conversion {
+	if oid == pgtype.TextOID || oid == pgtype.VarcharOID || oid == pgtype.BPCharOID {
+		return &rowset.Conversion{Type: reflect.TypeFor[string](), Apply: text}
 	}
+	return nil
 }
 
 // AsParameters is the converter for an ORM that sends values as parameters. In the modes where pgx does
 // not learn their types it writes a time in UTC, which shows in a column that has no time zone.
-func AsParameters(oid uint32, mode pgx.QueryExecMode) *bulk.Conversion {
+type AsParameters struct{}
+
+// For implements rowset.Converter.
+func (AsParameters) For(oid uint32, mode pgx.QueryExecMode) *rowset.Conversion {
 	isUntyped := mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol
 	hasNoZone := oid == pgtype.TimestampOID || oid == pgtype.DateOID || oid == pgtype.TimeOID
 	if isUntyped && hasNoZone {
-		return &bulk.Conversion{Apply: inUTC}
+		return &rowset.Conversion{Apply: inUTC}
 	}
 	return nil
 }

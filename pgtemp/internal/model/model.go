@@ -37,8 +37,8 @@ type Table struct {
 	Fields []Field
 	// Models are addressable structs.
 	Models []reflect.Value
-	// Converter, if set, makes values what the ORM would store in columns of some types.
-	Converter bulk.Converter
+	// Converter makes values what the ORM would store in columns of some types.
+	Converter rowset.Converter
 
 	// SoftDelete is the column that has the time of a row's deletion, if any. If SoftDeleteErr
 	// is set, the ORM uses it in a way that pgtemp cannot, and a write that needs it fails.
@@ -105,7 +105,7 @@ func (t *Table) With(ctx context.Context, tx pgtempsql.DB, owner pgtemp.Option, 
 	if len(t.Name) == 2 {
 		like = pgtemp.LikeIn(t.Name[0], t.Name[1])
 	}
-	rows := &source{models: t.Models, fields: t.filter(func(f Field) bool { return f.Insert })}
+	rows := &source{models: t.Models, converter: t.Converter, fields: t.filter(func(f Field) bool { return f.Insert })}
 	return pgtempsql.WithTx(ctx, tx, []rowset.Source{rows}, fn, slices.Concat([]pgtemp.Option{owner, like}, opts)...)
 }
 

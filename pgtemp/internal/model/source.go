@@ -12,6 +12,8 @@ import (
 type source struct {
 	models []reflect.Value
 	fields []Field
+	// converter is nil for a write, which converts by the target's types itself.
+	converter rowset.Converter
 	// omits is set if a value that is left to the database is given as bulk.Omitted.
 	omits bool
 }
@@ -21,7 +23,7 @@ func (s *source) Len() int { return len(s.models) }
 func (s *source) Columns() ([]rowset.Column, error) {
 	columns := make([]rowset.Column, len(s.fields))
 	for i, f := range s.fields {
-		columns[i] = rowset.Column{Name: f.Column, GoType: f.Type}
+		columns[i] = rowset.Column{Name: f.Column, GoType: f.Type, Converter: s.converter}
 	}
 	return columns, nil
 }
