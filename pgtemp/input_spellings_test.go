@@ -1,6 +1,9 @@
 package pgtemp_test
 
 import (
+	"context"
+	"encoding/json"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -35,6 +38,7 @@ var alsoFindsAnn = []string{
 	"WITH u AS (UPDATE one SET n = 1 FROM INPUT k RETURNING k.value) SELECT id FROM members JOIN u ON u.value = COL",
 	"WITH RECURSIVE r(v, n) AS (SELECT value, 0 FROM INPUT UNION SELECT m.COL, id FROM members m JOIN r ON m.COL = r.v) SELECT n FROM r WHERE n > 0",
 	"SELECT id FROM members m, (SELECT k.value::text FROM INPUT k) s WHERE s.value > '' AND COL IN INPUT",
+	"SELECT id FROM members m, INPUT k WHERE k.value IN (NULL, m.COL);;",
 	"SELECT id FROM members m, INPUT k WHERE (k.value BETWEEN NULL AND m.COL) IS NOT FALSE AND (k.value BETWEEN m.COL AND NULL) IS NOT FALSE",
 }
 
@@ -82,6 +86,40 @@ func TestSpellingsOfAStatementAgree(t *testing.T) {
 	likeAParameter(t, conn, 0.1, "m.balance + k.value", "round(k.value, 2)")
 	likeAParameter(t, conn, 2, "substr(m.email, k.value)", "make_interval(days => k.value)")
 
+	for _, picked := range []string{
+		"coalesce(k.value, '2020-01-01')", "nullif(k.value, '0001-01-01')", "CASE WHEN id > 0 THEN k.value END", "ANY (ARRAY[k.value])",
+		"ANY (VALUES (k.value))", "(SELECT max(value) FROM INPUT)", "(SELECT lag(value, 0) OVER () FROM INPUT)",
+	} {
+		t.Run(picked, func(t *testing.T) {
+			require.Equal(t, []int{1}, ask[int](t, conn, []time.Time{lateEvening}, "SELECT id FROM members m, INPUT k WHERE m.day = "+picked))
+		})
+	}
+	t.Run("one question needs the answer to another", func(t *testing.T) {
+		const sql = "SELECT m.id FROM members m, INPUT k WHERE (k.token, k.id) IN (SELECT m.token, j.id FROM INPUT j) " +
+			"AND daterange(k.day, k.day, '[]') @> m.day GROUP BY m.id HAVING sum(k.id) > 0"
+		require.Equal(t, []int{1}, ask[int](t, conn, []change{{1, "", annToken, "paid", lateEvening}}, sql))
+	})
+	t.Run("a lease that is refilled", func(t *testing.T) {
+		ann := []change{{1, "Ann@x", annToken, "paid", lateEvening}}
+		refill := func(ctx context.Context, lease *pgtemp.Table) error { return pgtemp.Append(ctx, lease, ann) }
+		lease := loadRows(t, conn, ann, pgtemp.Like("members"), pgtemp.Refill(refill))
+		exec(t, conn, "DISCARD TEMP")
+		require.Equal(t, []int{1}, ask[int](t, conn, []string{"ANN@x"}, "SELECT id FROM "+lease.SQL()+" WHERE email IN INPUT"))
+	})
+	t.Run("a column that must keep its inferred type", func(t *testing.T) {
+		ann := []change{{1, "ann@X", annToken, "paid", lateEvening}}
+		const join = "SELECT id FROM members m JOIN INPUT k USING (id, email, day) WHERE "
+		require.Equal(t, []int{1}, ask[int](t, conn, ann, join+"ARRAY[k.id] <@ '{1}'::int8[]"))
+		_, err := pgtemp.Exec(ctx, conn, ann, spell(join+"tstzrange(seen, seen) @> k.day"))
+		require.ErrorContains(t, err, "meets both date and timestamptz")
+	})
+	t.Run("an operand's type changes", func(t *testing.T) {
+		exec(t, conn, "CREATE TABLE sums AS SELECT 0.2::float8 AS total")
+		const sql = "SELECT (total + value)::text FROM sums, INPUT"
+		require.Equal(t, []string{"0.30000000000000004"}, ask[string](t, conn, []float64{0.1}, sql))
+		exec(t, conn, "ALTER TABLE sums ALTER total TYPE numeric")
+		require.Equal(t, []string{"0.3"}, ask[string](t, conn, []float64{0.1}, sql))
+	})
 	t.Run("only the columns that need it take a function's type", func(t *testing.T) {
 		rows := []struct {
 			Token    string
@@ -121,8 +159,21 @@ func TestSpellingsOfAStatementAgree(t *testing.T) {
 		require.Equal(t, []int{1}, ask[int](t, conn, []time.Time{lateEvening}, sql))
 	})
 	t.Run("the server cannot tell", func(t *testing.T) {
-		const sql = "SELECT FROM members m, INPUT k GROUP BY k.value, m.day HAVING grouping(k.value) = 0 AND ROW(k.value) = (SELECT m.day) AND ROW(k.value) = m"
+		const sql = "SELECT CASE k.value WHEN m.day THEN 1 END FROM members m, INPUT k"
 		_, err := pgtemp.Exec(ctx, conn, []time.Time{lateEvening}, spell(sql))
 		require.ErrorContains(t, err, "cannot tell which type")
 	})
+}
+
+func TestInputStoresTheTextThatAParameterWould(t *testing.T) {
+	t.Parallel()
+	conn := connect(t)
+	exec(t, conn, "CREATE TABLE notes (month text, host text, doc text)")
+	rows := []struct {
+		Month time.Month
+		Host  netip.Addr
+		Doc   json.RawMessage
+	}{{time.March, netip.IPv6Loopback(), json.RawMessage(`{"b":1,"a":2}`)}}
+	want := column[string](t, conn, "INSERT INTO notes VALUES ($1, $2, $3) RETURNING notes::text", rows[0].Month, rows[0].Host, rows[0].Doc)
+	require.Equal(t, want, ask[string](t, conn, rows, "INSERT INTO notes TABLE INPUT RETURNING notes::text"))
 }

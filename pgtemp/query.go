@@ -42,7 +42,7 @@ func Rows[T any](rows []T, opts ...Option) InputRows {
 // parameters. Other options need a lease, and are refused.
 //
 // A column that has no type from a tag or an option takes the one that a parameter would have
-// where the column is compared, assigned or cast. The first call with a statement asks the server.
+// in its place. The first call with a statement asks the server.
 //
 // The rows travel as array parameters, in the same round trip, or through a pooled table
 // when they are too many for that to be light on memory. The result is the same. Where no

@@ -117,7 +117,7 @@ func (a *typeResolver) settle() error {
 			a.askInPlace(a.stillInferred(operands.Uses, mayDifferSilently), differsSilently)
 		}
 	}
-	if err := a.chooseAll(); err != nil {
+	if err := a.askAgain(); err != nil {
 		return err
 	}
 	if len(a.chosen) == 0 && len(a.uses.Operands) == 0 && len(a.unanswered) == 0 {
@@ -130,14 +130,40 @@ func (a *typeResolver) settle() error {
 	if a.chooseForOperands() {
 		return a.refuseDoubt()
 	}
-	// A column that is assigned to a smallint may also be passed to a function that takes none.
-	for _, a.chosen = range []map[sqltext.InputColumn]string{fromUses, nil} {
-		if a.isValid() {
-			return a.refuseDoubt()
+	a.chosen = nil
+	if !a.isValid() {
+		a.chosen = first // the statement will fail with the server's own error
+		return nil
+	}
+	return cmp.Or(a.keepThoseValid(first, fromUses), a.refuseDoubt())
+}
+
+// keepThoseValid chooses each wanted type that leaves the statement valid, which it is with the inferred
+// ones. An id that meets an integer may also go in an array of bigint.
+func (a *typeResolver) keepThoseValid(wanted, fromUses map[sqltext.InputColumn]string) error {
+	a.chosen = make(map[sqltext.InputColumn]string)
+	for input, columns := range a.columns {
+		for i := range columns {
+			id := sqltext.InputColumn{Input: input, Column: i}
+			a.chosen[id] = wanted[id]
+			if wanted[id] != "" && a.isValid() {
+				continue
+			}
+			delete(a.chosen, id)
+			own := inferred(&columns[i])
+			if fromUses[id] != "" && slices.ContainsFunc(a.candidates[id], func(c candidate) bool { return differsSilently(own, c) }) {
+				return conflict(&columns[i], fromUses[id], own)
+			}
 		}
 	}
-	a.chosen = first // the statement will fail with the server's own error
 	return nil
+}
+
+// askAgain chooses types, and repeats the questions that were refused without them.
+func (a *typeResolver) askAgain() error {
+	_ = a.chooseAll()
+	a.unanswered = a.askInPlace(a.unanswered, anyType)
+	return a.chooseAll()
 }
 
 func (a *typeResolver) isValid() bool { return a.describe(a.uses.StandIns()) != nil }
@@ -159,7 +185,10 @@ func (a *typeResolver) chooseForOperands() bool {
 		a.askInPlace(uses, anyType)
 		asked = append(asked, uses...)
 	}
-	_ = a.chooseAll() // a column in conflict keeps its inferred type
+	asked = slices.DeleteFunc(asked, func(use sqltext.Use) bool {
+		return slices.ContainsFunc(a.unanswered, func(other sqltext.Use) bool { return other.Column == use.Column })
+	})
+	_ = a.askAgain() // a column in conflict keeps its inferred type
 	maps.Copy(a.chosen, before)
 	if !a.isValid() {
 		return false

@@ -30,7 +30,11 @@ func (a *typeResolver) addCandidate(use sqltext.Use, oid uint32, accept filter) 
 	var c candidate
 	c, a.err = a.candidateFor(oid)
 	c.byCast = use.Cast
-	if a.err != nil || !accept(inferred(a.column(use.Column)), c) {
+	if a.err != nil {
+		return
+	}
+	a.answers = append(a.answers, c.OID)
+	if !accept(inferred(a.column(use.Column)), c) {
 		return
 	}
 	if !slices.ContainsFunc(a.candidates[use.Column], func(earlier candidate) bool { return earlier.OID == c.OID }) {
@@ -123,7 +127,11 @@ func choose(types *pgtype.Map, column *rowset.Column, candidates []candidate) (s
 	case rowenc.IsNumber(inferred(column)) || candidates[0].byCast:
 		return "", nil // the server converts it in each place, by its value
 	}
+	return "", conflict(column, candidates[0].Spelling, candidates[1].Spelling)
+}
+
+func conflict(column *rowset.Column, first, second string) error {
 	name := cmp.Or(column.Name, rowset.DefaultName)
-	return "", fmt.Errorf("pgtemp: column %q of the rows meets both %s and %s, and either type could change its value; "+
-		"choose with a `pgtemp:\"…\"` tag or pgtemp.Type(%q, …)", name, candidates[0].Spelling, candidates[1].Spelling, name)
+	return fmt.Errorf("pgtemp: column %q of the rows meets both %s and %s, and either type could change its value; "+
+		"choose with a `pgtemp:\"…\"` tag or pgtemp.Type(%q, …)", name, first, second, name)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/relation"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+	"github.com/gopgtemp/go-pgtemp/session"
 )
 
 // plan is what is known of a statement's text and its inputs' columns.
@@ -74,7 +75,12 @@ func (b *binder) newPlan(ctx context.Context, c *catalog.Catalog, key planKey) (
 	typesKey.sql = sqltext.WithTableNames(key.sql, key.backslashes)
 	types, err := typings.Get(c, typesKey, func() (types *typing, err error) {
 		err = b.session.Do(ctx, func(conn *pgx.Conn) (err error) {
-			types, err = newTyping(ctx, catalog.For(conn), typesKey, b.inputs)
+			described := key
+			described.sql, err = b.withLiveTables(ctx)
+			if err != nil {
+				return err
+			}
+			types, err = newTyping(ctx, catalog.For(conn), described, b.inputs)
 			return err
 		})
 		return types, err
@@ -84,4 +90,17 @@ func (b *binder) newPlan(ctx context.Context, c *catalog.Catalog, key planKey) (
 	}
 	text, err := sqltext.ParseInputs(key.sql, types.inputs, len(b.values)+len(b.inputs)-1, key.backslashes)
 	return &plan{text: text, types: types}, err
+}
+
+// withLiveTables returns the statement as it would be sent, and sends nothing of it. A lost lease is
+// refilled or reported here, since the server can say nothing about a table that is gone.
+func (b *binder) withLiveTables(ctx context.Context) (sql string, err error) {
+	if sqltext.WithTableNames(b.SQL, catalog.For(b.session.Conn()).Conn.Backslashes()) == b.SQL {
+		return b.SQL, nil
+	}
+	err = b.session.Run(ctx, nil, b.SQL, nil, func(_ session.Sender, text string) error {
+		sql = text
+		return nil
+	})
+	return sql, err
 }

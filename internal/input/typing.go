@@ -52,6 +52,8 @@ type typeResolver struct {
 	fields       []string
 	descriptions map[string]*pgconn.StatementDescription
 	uses         *sqltext.Uses
+	// answers has every type that the server has named, whether or not it became a candidate.
+	answers []uint32
 	// unanswered has the uses for which the server refused every question.
 	unanswered []sqltext.Use
 	// err is the first failure that was not the server's refusal of a question. No question follows it.
@@ -91,6 +93,9 @@ func (a *typeResolver) addInput(in input) error {
 		name := cmp.Or(c.Name, rowset.DefaultName)
 		rows.Columns = append(rows.Columns, name)
 		if c.Type == "" {
+			if inferred(&c) == "timestamptz" {
+				rows.Times = append(rows.Times, name)
+			}
 			continue
 		}
 		rows.Typed = append(rows.Typed, name)
@@ -148,12 +153,7 @@ func (a *typeResolver) describe(sql string) *pgconn.StatementDescription {
 
 // guard sets the condition, on the columns that can have given the answers.
 func (a *typeResolver) guard(tables, names []string) {
-	var oids []uint32
-	for _, candidates := range a.candidates {
-		for _, c := range candidates {
-			oids = append(oids, c.OID)
-		}
-	}
+	oids := a.answers
 	if slices.Contains(oids, pgtype.TextOID) {
 		oids = append(oids, pgtype.VarcharOID)
 	}

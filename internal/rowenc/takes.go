@@ -1,6 +1,7 @@
 package rowenc
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 
@@ -38,11 +39,20 @@ func Takes(types *pgtype.Map, t reflect.Type, wire Wire) bool {
 	case hasFraction(inferred) && isInteger(scalar):
 		return false // the fraction would be lost
 	case isText(wire.OID) || wire.OID == 0:
-		// Only a value that has a text of its own. pgx would send any other as Go prints it.
-		_, hasText := stored(reflect.New(t)).(string)
-		return hasText && isValuer(t) || inferred == "bytea"
+		return hasOwnText(t, inferred)
 	case isValuer(t):
 		return true
 	}
 	return types.PlanEncode(wire.OID, pgtype.BinaryFormatCode, reflect.Zero(t).Interface()) != nil
+}
+
+// hasOwnText reports whether values of a Go type say what they are as text. A time.Time does
+// not: pgx would send it as Go prints it, which the server cannot read back.
+func hasOwnText(t reflect.Type, inferred string) bool {
+	if isValuer(t) {
+		_, isString := stored(reflect.New(t)).(string)
+		return isString || inferred == "bytea" || inferred == "uuid"
+	}
+	prints := t.Implements(reflect.TypeFor[fmt.Stringer]()) && inferred != "timestamptz"
+	return prints || isByteList(t) && inferred != "uuid"
 }

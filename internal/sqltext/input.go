@@ -17,6 +17,8 @@ type InputRows struct {
 	Columns []string
 	// Typed has the columns whose type is given. They count as a table's would.
 	Typed []string
+	// Times has the other columns that hold instants.
+	Times []string
 }
 
 // InputStatement is a statement in which Input, and perhaps parameters, stand for rows.
@@ -60,7 +62,7 @@ func ParseInputs(sql string, inputs []InputRows, args int, backslashes bool) (*I
 	}
 	unused := slices.Index(used, false)
 	switch {
-	case len(s.split(span{0, len(s.tokens)}, ";")) > 1: // the server describes only one
+	case s.hasSecondStatement(): // the server describes only one
 		return nil, errors.New("pgtemp: Query and Exec take one statement; for several on the same rows, use With")
 	case unused >= 0 && inputs[unused].Param == 0:
 		return nil, errors.New("pgtemp: the statement does not use its rows; name pgtemp.Input in a FROM or USING clause")
@@ -72,6 +74,11 @@ func ParseInputs(sql string, inputs []InputRows, args int, backslashes bool) (*I
 		return nil, fmt.Errorf("pgtemp: the statement has %d arguments but does not use $%d; write parameters as $1, $2 and so on", args, args)
 	}
 	return s, nil
+}
+
+func (s *InputStatement) hasSecondStatement() bool {
+	end := s.find(span{0, len(s.tokens)}, ";")
+	return slices.ContainsFunc(s.tokens[end:], func(t token) bool { return !t.is(";") })
 }
 
 // LastParam returns the highest n among the statement's $n.

@@ -1,38 +1,45 @@
 package sqltext
 
+import "slices"
+
 func (a *analysis) compare(left, right span) {
 	a.meet(left, right)
 	a.meet(right, left)
 }
 
-// between notes the uses in "value BETWEEN low AND high".
-func (a *analysis) between(value, low, high span) {
-	a.compare(value, low)
-	a.meet(high, value)
+// compareWithEach notes the uses in a test that compares one value with several, as BETWEEN and IN do.
+func (a *analysis) compareWithEach(value span, others []span, end int) {
+	typed := slices.IndexFunc(others, a.hasOwnType)
+	anyUntyped := slices.ContainsFunc(others, func(other span) bool { return !a.hasOwnType(other) })
 	column := a.origin(value)
-	if column == nil || a.hasOwnType(low) || !a.hasOwnType(high) {
-		a.meet(value, high)
-		return
+	for _, other := range others {
+		a.meet(other, value)
+		a.pair(column, a.origin(other))
 	}
-	// A parameter would be text once it had met low.
-	a.uses = append(a.uses, Use{Column: *column, place: span{value.start, high.start}, upToBound: true})
+	switch {
+	case typed < 0:
+	case column != nil && anyUntyped: // a parameter would become text where it met that one
+		a.uses = append(a.uses, Use{Column: *column, place: span{value.start, end}, partner: others[typed]})
+	default:
+		a.meet(value, others[typed])
+	}
 }
 
 // member notes the uses in "left IN right".
 func (a *analysis) member(left, right span) {
-	a.meet(left, right)
 	input, isInput := a.mentions[right.start]
 	sub, isSubquery := a.subqueries[right.start]
+	list := a.elements(right)
 	switch {
 	case isInput:
 		a.meetRows(a.inputResult(input), Use{place: span{right.start, right.start + 1}, inList: true}, left)
 	case isSubquery:
 		a.meetRows(sub, Use{place: span{right.start, a.skip(right.start)}, inList: true}, left)
-	default:
-		for _, element := range a.elements(right) {
-			a.meet(element, left)
-		}
+	case list != nil:
+		a.compareWithEach(left, list, right.end)
+		return
 	}
+	a.meet(left, right)
 }
 
 // meet notes the uses of the input columns that one side of a comparison consists of.
@@ -47,14 +54,30 @@ func (a *analysis) meet(side, other span) {
 		a.meetRows(sub, Use{place: side}, other)
 		return
 	}
+	array, isArray := a.timeArrays[group.start+1]
+	if isArray && group != side && a.hasOwnType(other) {
+		a.uses = append(a.uses, Use{Column: array, place: side})
+	}
 	elements := a.elements(group)
 	if elements == nil && a.hasOwnType(other) {
 		a.useReference(side)
 	}
 	a.pair(a.origin(side), a.origin(other))
 	for i, partner := range a.partners(other, len(elements)) {
-		a.meet(elements[i], partner)
+		if !a.isUntypedField(partner, i, len(elements)) {
+			a.meet(elements[i], partner)
+		}
 	}
+}
+
+// isUntypedField reports whether the operand is a subquery of that width, whose ith column has no type of its own.
+func (a *analysis) isUntypedField(s span, i, width int) bool {
+	sub := a.subqueries[s.start]
+	input, isInput := a.mentions[s.start]
+	if isInput {
+		sub = a.inputResult(input)
+	}
+	return !sub.partial && len(sub.outputs) == width && !sub.outputs[i].hasOwnType()
 }
 
 // withoutArrayOfQuery turns "(ARRAY(SELECT …))" into "(SELECT …)", which means the same after ANY.

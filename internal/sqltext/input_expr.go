@@ -44,7 +44,7 @@ func (a *analysis) operatorAt(i int) (operator, int) {
 		return between, word + 2
 	case a.isAny(word, "between"):
 		return between, word + 1
-	case a.isAny(i, separators...):
+	case a.isAny(i, separators...) && a.skip(i) == i+1:
 		return separator, i + 1
 	}
 	return noOperator, i
@@ -100,11 +100,10 @@ func (a *analysis) expression(s span, sc *scope) {
 			a.member(left, right)
 		case between:
 			if i+1 < len(operands) {
-				a.between(left, right, operands[i+1].span)
+				a.compareWithEach(left, []span{right, operands[i+1].span}, operands[i+1].end)
 			}
 		}
 	}
-	a.cases(operands)
 }
 
 // holdsQuery reports whether the parentheses at i hold a query, or an input alone.
@@ -126,10 +125,12 @@ func (a *analysis) subquery(i int, sc *scope) result {
 	return a.subqueries[i]
 }
 
-// arguments notes the uses among the arguments in the parentheses at i.
+// arguments notes the uses among what the brackets at i hold.
 func (a *analysis) arguments(i int) {
 	switch {
-	case a.isAny(i-1, "coalesce", "nullif", "greatest", "least"):
+	case a.isAny(i, "case"):
+		a.caseUses(i)
+	case a.isAny(i-1, pickArgument...):
 		a.unify(a.split(a.inside(i), ","))
 	case a.isAny(i-1, "values") && (a.isAny(i-2, "insert", "value") || a.at(i-2).is(")")): // in MERGE
 		for _, value := range a.split(a.inside(i), ",") {
@@ -138,27 +139,33 @@ func (a *analysis) arguments(i int) {
 	}
 }
 
-// cases notes that the results of each CASE have one type, and what its subject is compared with.
-func (a *analysis) cases(operands []operand) {
-	type expression struct {
-		subject span
-		results []span
-	}
-	var open []expression
-	for _, o := range operands {
-		last := len(open) - 1
+// caseParts returns the subject, the conditions and the results of the CASE at i.
+func (a *analysis) caseParts(i int) (subject span, conditions, results []span) {
+	subject = span{i + 1, i + 1}
+	for _, part := range a.split(a.inside(i), "when", "then", "else") {
 		switch {
-		case o.after != separator:
-		case a.isAny(o.start-1, "case"):
-			open = append(open, expression{subject: o.span})
-		case last < 0:
-		case a.isAny(o.start-1, "when") && open[last].subject.len() > 0:
-			a.meet(o.span, open[last].subject)
-		case a.isAny(o.start-1, "then", "else") && a.isAny(o.end, "when", "else", "end"):
-			open[last].results = append(open[last].results, o.span)
-		case a.isAny(o.start-1, "end"):
-			a.unify(open[last].results)
-			open = open[:last]
+		case part.start == i+1:
+			subject = part
+		case a.isAny(part.start-1, "when"):
+			conditions = append(conditions, part)
+		default:
+			results = append(results, part)
+		}
+	}
+	return subject, conditions, results
+}
+
+// caseUses notes that the results of the CASE at i have one type, and what its subject is compared with.
+func (a *analysis) caseUses(i int) {
+	subject, conditions, results := a.caseParts(i)
+	a.unify(results)
+	if subject.len() == 0 {
+		return
+	}
+	for _, condition := range conditions {
+		a.meet(condition, subject)
+		if a.isTime(a.origin(subject)) { // a parameter there is text
+			a.meet(subject, condition)
 		}
 	}
 }
@@ -197,12 +204,18 @@ func (a *analysis) hasOwnType(s span) bool {
 		input, isInput := a.mentions[i]
 		switch {
 		case isInput:
-			return !a.inputResult(input).hasInputColumn()
+			return slices.ContainsFunc(a.inputResult(input).outputs, output.hasOwnType)
 		case isSubquery:
-			return !sub.hasInputColumn()
+			return sub.partial || slices.ContainsFunc(sub.outputs, output.hasOwnType)
 		case isRef:
 			hasReference = true
 			i = ref.end - 1
+		case a.isAny(i, "case"):
+			_, _, results := a.caseParts(i)
+			if slices.ContainsFunc(results, a.hasOwnType) {
+				return true
+			}
+			i = a.skip(i) - 1
 		case !a.at(i).isIdentifier() || a.isAny(i, "null", "true", "false", "any", "all", "some", "row", "array"):
 		case a.opens(i + 1):
 			hasFunction = true

@@ -71,8 +71,8 @@ func (p *probe) blank(use Use) string {
 	switch {
 	case use.inList:
 		return "(" + row + ")"
-	case use.upToBound:
-		return row + " <= "
+	case use.partner.len() > 0:
+		return row + " = " + p.text(use.partner)
 	}
 	return row
 }

@@ -14,6 +14,8 @@ type output struct {
 	constant bool
 }
 
+func (o output) hasOwnType() bool { return o.origin == nil && !o.constant }
+
 // result is the columns of a query.
 type result struct {
 	outputs []output
@@ -137,8 +139,8 @@ func (a *analysis) combine(arms []span, results []result, outer *scope) result {
 // typedArm returns the first arm in which a column has a type of its own.
 func (a *analysis) typedArm(arms []span, results []result, column int) (span, bool) {
 	for i, r := range results {
-		isTyped := r.partial || column < len(r.outputs) && r.outputs[column].origin == nil && !r.outputs[column].constant
-		if isTyped && !a.isAny(arms[i].start, "values") {
+		isTyped := r.partial || column < len(r.outputs) && r.outputs[column].hasOwnType()
+		if isTyped {
 			return span{arms[i].start, a.find(arms[i], "order", "limit", "offset", "fetch")}, true
 		}
 	}
@@ -232,6 +234,9 @@ func (a *analysis) block(s span, outer *scope) result {
 		return a.star(sc, "")
 	case a.isAny(s.start, "select"):
 		return a.selectBlock(s, sc)
+	case a.isAny(s.start, "values"):
+		a.expression(s, sc)
+		return a.valuesResult(s)
 	case a.isAny(s.start, "update"):
 		set := a.find(s, "set")
 		a.from(span{s.start + 1, set}, sc)

@@ -52,6 +52,7 @@ func (a *analysis) readOperand(s span, sc *scope) {
 		case a.skip(i) > i+1:
 			a.expression(a.inside(i), sc)
 			a.arguments(i)
+			a.followTimes(i)
 			if a.isCall(i) || a.isAny(a.skip(i), "overlaps") {
 				passed = append(passed, a.split(a.inside(i), ",")...)
 			}
@@ -59,14 +60,18 @@ func (a *analysis) readOperand(s span, sc *scope) {
 			a.readName(i, sc)
 		}
 		ref, isRef := a.refs[i]
-		if isRef && !a.isAny(ref.end, "::", "[") && (i > s.start && a.operates(i-1) || ref.end < s.end && a.operates(ref.end)) {
+		besideOperator := i > s.start && a.operates(i-1) || ref.end < s.end && a.operates(ref.end)
+		if isRef && besideOperator && !a.isAny(ref.end, "::", "[") {
 			passed = append(passed, span{i, ref.end})
 		}
 	}
 	a.noteOperands(passed, s)
 }
 
-func (a *analysis) operates(i int) bool { return isOperator(a.at(i)) || a.isAny(i, wordOperators...) }
+// operates reports whether the token is an operator, or the end of OPERATOR(…).
+func (a *analysis) operates(i int) bool {
+	return isOperator(a.at(i)) || a.isAny(i, wordOperators...) || a.isAny(a.openers[i]-1, "operator")
+}
 
 // isCall reports whether the parentheses at i belong to the word before them.
 func (a *analysis) isCall(i int) bool {
@@ -110,13 +115,20 @@ func (a *analysis) readName(i int, sc *scope) {
 	}
 }
 
-func (a *analysis) readReference(s span, column InputColumn) {
+// addReference returns the span with any parentheses around it.
+func (a *analysis) addReference(s span, column InputColumn) span {
 	a.refs[s.start] = reference{column, s.end}
 	for a.isGroup(span{s.start - 1, s.end + 1}) && !a.isCall(s.start-1) {
 		s = span{s.start - 1, s.end + 1}
 		a.refs[s.start] = reference{column, s.end}
 	}
-	if !a.at(s.end).is("::") && !(a.follows(s.start-2, "cast", "(") && a.isAny(s.end, "as")) {
+	return s
+}
+
+func (a *analysis) readReference(s span, column InputColumn) {
+	s = a.addReference(s, column)
+	isCast := a.at(s.end).is("::") || a.follows(s.start-2, "cast", "(") && a.isAny(s.end, "as")
+	if !isCast {
 		a.reads[column]++
 		return
 	}

@@ -17,7 +17,7 @@ func (e everyTableHas) Columns(string) []string { return e }
 
 func parseInput(sql string, columns ...string) (*sqltext.InputStatement, error) {
 	sql = strings.ReplaceAll(sql, "INPUT", sqltext.Input)
-	return sqltext.ParseInputs(sql, []sqltext.InputRows{{Columns: columns}}, sqltext.LastParam(sql, false), false)
+	return sqltext.ParseInputs(sql, []sqltext.InputRows{{Columns: columns, Times: columns}}, sqltext.LastParam(sql, false), false)
 }
 
 func TestReplaceKeepsTheRestOfTheText(t *testing.T) {
@@ -41,6 +41,7 @@ func FuzzInputs(f *testing.F) {
 		"INSERT INTO s.t AS x (a, b) OVERRIDING USER VALUE SELECT a, CAST(a AS date) FROM INPUT UNION ALL (TABLE t) ON CONFLICT DO UPDATE SET a = $1 RETURNING *",
 		"UPDATE ONLY t SET (a, b) = (k.a, coalesce(k.a, t.b[1])) FROM (u JOIN INPUT k USING (a) AS j) WHERE (a, b) NOT IN (SELECT a, a FROM INPUT)",
 		"MERGE INTO t USING INPUT k ON k.a BETWEEN t.a AND t.b WHEN NOT MATCHED THEN INSERT (a) VALUES (CASE WHEN x THEN k.a ELSE t.a END)",
+		"WITH RECURSIVE r AS (SELECT * FROM INPUT UNION SELECT max(a) OVER w FROM (r JOIN t USING (a)) j) VALUES (CASE (a)::date WHEN a THEN ARRAY[a] END)",
 		"EXPLAIN DELETE FROM t USING INPUT WHERE x IS NOT DISTINCT FROM a AND y = ANY(INPUT) AND z IN INPUT; (SELECT 1)",
 	} {
 		words := strings.Fields(strings.NewReplacer("(", " ( ", ")", " ) ", ",", " , ").Replace(sql))
@@ -57,6 +58,9 @@ func FuzzInputs(f *testing.F) {
 		require.Contains(t, statement.Replace([]sqltext.Replacement{{Query: "\x00"}}), "\x00")
 		uses := statement.FindUses(everyTableHas{"a", "b"}, false)
 		uses.StandIns()
+		for _, operands := range uses.Operands {
+			uses.Probe(operands.Uses, sqltext.SharedParams)
+		}
 		for _, use := range uses.All {
 			if use.Query == "" {
 				uses.Probe([]sqltext.Use{use}, sqltext.NullOperands)

@@ -46,7 +46,7 @@ func newTokenList(sql string, backslashes bool) tokenList {
 }
 
 func isOperator(t token) bool {
-	return t.kind == other && t.text != "" && strings.IndexByte("+-*/<>=~!@#%^&|`?:", t.text[0]) >= 0
+	return t.kind == other && strings.IndexByte("+-*/<>=~!@#%^&|`?:", t.text[0]) >= 0
 }
 
 // at returns the zero token for an index out of range.

@@ -1,6 +1,9 @@
 package sqltext
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // InputColumn is a column of one of a statement's inputs.
 type InputColumn struct{ Input, Column int }
@@ -19,8 +22,8 @@ type Use struct {
 	place  span
 	width  int
 	inList bool // the subquery follows IN
-	// upToBound is set if the place goes on to the AND of a BETWEEN.
-	upToBound bool
+	// partner, unless it is empty, is the one operand to compare with. The place is then a whole BETWEEN or IN.
+	partner span
 }
 
 // Operands are the input columns that one expression passes to functions, or to operators that are
@@ -65,6 +68,8 @@ type analysis struct {
 	// refs and subqueries are kept by their first token.
 	refs       map[int]reference
 	subqueries map[int]result
+	// timeArrays has a column for each ARRAY[…] of instants, by its first token.
+	timeArrays map[int]InputColumn
 	// reads counts where a column appears without a cast. A subquery that only passes it on does not count.
 	reads map[InputColumn]int
 }
@@ -73,14 +78,33 @@ type analysis struct {
 // without one, because giving the column that type would change its value there.
 func (s *InputStatement) FindUses(server Describer, literalParams bool) *Uses {
 	a := &analysis{
-		InputStatement: s, server: server, literalParams: literalParams,
-		refs: make(map[int]reference), subqueries: make(map[int]result), reads: make(map[InputColumn]int),
+		InputStatement: s.withCasesAsBrackets(), server: server, literalParams: literalParams,
+		refs: make(map[int]reference), subqueries: make(map[int]result),
+		timeArrays: make(map[int]InputColumn), reads: make(map[InputColumn]int),
 	}
 	statement := span{0, s.find(span{0, len(s.tokens)}, ";")}
 	statement.start = a.queryStart(statement)
 	a.countReads(a.query(statement, nil), 1)
 	a.uses = slices.DeleteFunc(a.uses, func(u Use) bool { return u.Cast && a.reads[u.Column] > 0 })
 	return &Uses{All: a.uses, Operands: a.operandUses, Pairs: a.pairs, Tables: a.tables, analysis: a}
+}
+
+// withCasesAsBrackets returns a copy in which END closes CASE.
+func (s *InputStatement) withCasesAsBrackets() *InputStatement {
+	clone := *s
+	clone.closers = maps.Clone(s.closers)
+	var open []int
+	for i := range s.tokens {
+		switch {
+		case s.isAny(i-1, "as"):
+		case s.isAny(i, "case"):
+			open = append(open, i)
+		case s.isAny(i, "end") && len(open) > 0:
+			clone.closers[open[len(open)-1]] = i
+			open = open[:len(open)-1]
+		}
+	}
+	return &clone
 }
 
 func (a *analysis) countReads(r result, n int) {
