@@ -88,7 +88,7 @@ func TestSpellingsOfAStatementAgree(t *testing.T) {
 
 	for _, picked := range []string{
 		"coalesce(k.value, '2020-01-01')", "nullif(k.value, '0001-01-01')", "CASE WHEN id > 0 THEN k.value END", "ANY (ARRAY[k.value])",
-		"ANY (VALUES (k.value))", "(SELECT max(value) FROM INPUT)", "(SELECT lag(value, 0) OVER () FROM INPUT)",
+		"ANY (VALUES (k.value))", "(SELECT s.max FROM (SELECT max(value) FROM INPUT) s)", "(SELECT lag(value, 0) OVER () FROM INPUT)",
 	} {
 		t.Run(picked, func(t *testing.T) {
 			require.Equal(t, []int{1}, ask[int](t, conn, []time.Time{lateEvening}, "SELECT id FROM members m, INPUT k WHERE m.day = "+picked))

@@ -114,7 +114,9 @@ func (a *typeResolver) settle() error {
 	fromUses := a.chosen
 	for _, operands := range a.uses.Operands {
 		if operands.BesideTyped {
-			a.askInPlace(a.stillInferred(operands.Uses, mayDifferSilently), differsSilently)
+			// Not one by one, since a function such as concat refuses a parameter in every place.
+			left := a.probe(a.stillInferred(operands.Uses, mayDifferSilently), sqltext.PlainProbe, differsSilently)
+			a.probe(left, sqltext.NullOperands, differsSilently)
 		}
 	}
 	if err := a.askAgain(); err != nil {

@@ -57,6 +57,8 @@ func (a *analysis) outputName(s span) string {
 		return sub.outputs[0].name
 	case a.isGroup(s):
 		return a.outputName(a.inside(s.start))
+	case a.isCall(s.start+1) && a.refs[s.start].end == s.end:
+		return a.at(s.start).identifier()
 	case s.len() > 2 && a.isAny(s.end-2, "collate"):
 		return a.outputName(span{s.start, s.end - 2})
 	}
