@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
 	"github.com/gopgtemp/go-pgtemp/internal/relation"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
+	"github.com/gopgtemp/go-pgtemp/session"
 )
 
 // plan is what is known of a statement's text and its inputs' columns.
@@ -36,6 +38,8 @@ type planKey struct {
 	inputs      string
 	values      int
 	backslashes bool
+	// literals is set for the simple protocol, which writes the values into the text.
+	literals bool
 }
 
 var (
@@ -53,6 +57,7 @@ func (b *binder) plan(ctx context.Context) (*plan, error) {
 		inputs = relation.AppendKey(inputs, in.columns)
 	}
 	key := planKey{sql: b.SQL, inputs: string(inputs), values: len(b.values), backslashes: c.Conn.Backslashes()}
+	key.literals = cmp.Or(b.mode, c.Conn.Mode()) == pgx.QueryExecModeSimpleProtocol
 	build := func() (*plan, error) { return b.newPlan(ctx, c, key) }
 	p, err := plans.Get(c, key, build)
 	if err != nil || !p.types.stale.Load() {
@@ -70,7 +75,12 @@ func (b *binder) newPlan(ctx context.Context, c *catalog.Catalog, key planKey) (
 	typesKey.sql = sqltext.WithTableNames(key.sql, key.backslashes)
 	types, err := typings.Get(c, typesKey, func() (types *typing, err error) {
 		err = b.session.Do(ctx, func(conn *pgx.Conn) (err error) {
-			types, err = newTyping(ctx, catalog.For(conn), typesKey.sql, b.inputs, len(b.values))
+			described := key
+			described.sql, err = b.withLiveTables(ctx)
+			if err != nil {
+				return err
+			}
+			types, err = newTyping(ctx, catalog.For(conn), described, b.inputs)
 			return err
 		})
 		return types, err
@@ -80,4 +90,17 @@ func (b *binder) newPlan(ctx context.Context, c *catalog.Catalog, key planKey) (
 	}
 	text, err := sqltext.ParseInputs(key.sql, types.inputs, len(b.values)+len(b.inputs)-1, key.backslashes)
 	return &plan{text: text, types: types}, err
+}
+
+// withLiveTables returns the statement as it would be sent, and sends nothing of it. A lost lease is
+// refilled or reported here, since the server can say nothing about a table that is gone.
+func (b *binder) withLiveTables(ctx context.Context) (sql string, err error) {
+	if sqltext.WithTableNames(b.SQL, catalog.For(b.session.Conn()).Conn.Backslashes()) == b.SQL {
+		return b.SQL, nil
+	}
+	err = b.session.Run(ctx, nil, b.SQL, nil, func(_ session.Sender, text string) error {
+		sql = text
+		return nil
+	})
+	return sql, err
 }

@@ -1,6 +1,9 @@
 package sqltext
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 var (
 	comparisons = []string{"=", "<>", "!=", "<", "<=", ">", ">="}
@@ -10,12 +13,6 @@ var (
 		"where", "group", "having", "window", "order", "by", "asc", "desc", "limit", "offset", "fetch", "for", "returning", "do",
 	}
 )
-
-// reference is a name that means an input's column.
-type reference struct {
-	column InputColumn
-	end    int
-}
 
 // operator is the kind of what stands between two operands.
 type operator uint8
@@ -47,7 +44,7 @@ func (a *analysis) operatorAt(i int) (operator, int) {
 		return between, word + 2
 	case a.isAny(word, "between"):
 		return between, word + 1
-	case a.isAny(i, separators...):
+	case a.isAny(i, separators...) && a.skip(i) == i+1:
 		return separator, i + 1
 	}
 	return noOperator, i
@@ -102,49 +99,10 @@ func (a *analysis) expression(s span, sc *scope) {
 		case membership:
 			a.member(left, right)
 		case between:
-			a.compare(left, right)
 			if i+1 < len(operands) {
-				a.compare(left, operands[i+1].span)
+				a.compareWithEach(left, []span{right, operands[i+1].span}, operands[i+1].end)
 			}
 		}
-	}
-	a.caseResults(operands)
-}
-
-// readOperand finds the references in an operand, and the uses inside its brackets.
-func (a *analysis) readOperand(s span, sc *scope) {
-	for i := s.start; i < s.end; i = a.skip(i) {
-		switch {
-		case a.opens(i) && a.holdsQuery(i):
-			a.subquery(i, sc)
-		case a.skip(i) > i+1:
-			a.expression(a.inside(i), sc)
-			a.arguments(i)
-		case a.at(i).isIdentifier() && !a.isAny(i-1, ".", "::"):
-			a.readName(i, sc)
-		}
-	}
-}
-
-func (a *analysis) readName(i int, sc *scope) {
-	alias := ""
-	end := i + 1
-	if a.at(end).is(".") {
-		alias = a.at(i).identifier()
-		end += 2
-	}
-	if !a.at(end-1).isIdentifier() || a.isAny(end, ".", "(") {
-		return
-	}
-	column := a.resolve(sc, alias, a.at(end-1).identifier())
-	if column == nil {
-		return
-	}
-	a.refs[i] = reference{*column, end}
-	if a.at(end).is("::") || a.follows(i-2, "cast", "(") && a.isAny(end, "as") {
-		a.uses = append(a.uses, Use{Column: *column, Cast: true, place: span{i, end}})
-	} else {
-		a.readAsIs[*column] = true
 	}
 }
 
@@ -167,10 +125,12 @@ func (a *analysis) subquery(i int, sc *scope) result {
 	return a.subqueries[i]
 }
 
-// arguments notes the uses among the arguments in the parentheses at i.
+// arguments notes the uses among what the brackets at i hold.
 func (a *analysis) arguments(i int) {
 	switch {
-	case a.isAny(i-1, "coalesce", "nullif", "greatest", "least"):
+	case a.isAny(i, "case"):
+		a.caseUses(i)
+	case a.isAny(i-1, pickArgument...):
 		a.unify(a.split(a.inside(i), ","))
 	case a.isAny(i-1, "values") && (a.isAny(i-2, "insert", "value") || a.at(i-2).is(")")): // in MERGE
 		for _, value := range a.split(a.inside(i), ",") {
@@ -179,38 +139,56 @@ func (a *analysis) arguments(i int) {
 	}
 }
 
-// caseResults notes that the results of each CASE have one type.
-func (a *analysis) caseResults(operands []operand) {
-	var open [][]span
-	for _, o := range operands {
-		last := len(open) - 1
+// caseParts returns the subject, the conditions and the results of the CASE at i.
+func (a *analysis) caseParts(i int) (subject span, conditions, results []span) {
+	subject = span{i + 1, i + 1}
+	for _, part := range a.split(a.inside(i), "when", "then", "else") {
 		switch {
-		case o.after != separator:
-		case a.isAny(o.start-1, "case"):
-			open = append(open, nil)
-		case last < 0:
-		case a.isAny(o.start-1, "then", "else") && a.isAny(o.end, "when", "else", "end"):
-			open[last] = append(open[last], o.span)
-		case a.isAny(o.start-1, "end"):
-			a.unify(open[last])
-			open = open[:last]
+		case part.start == i+1:
+			subject = part
+		case a.isAny(part.start-1, "when"):
+			conditions = append(conditions, part)
+		default:
+			results = append(results, part)
+		}
+	}
+	return subject, conditions, results
+}
+
+// caseUses notes that the results of the CASE at i have one type, and what its subject is compared with.
+func (a *analysis) caseUses(i int) {
+	subject, conditions, results := a.caseParts(i)
+	a.unify(results)
+	if subject.len() == 0 {
+		return
+	}
+	for _, condition := range conditions {
+		a.meet(condition, subject)
+		if a.isTime(a.origin(subject)) { // a parameter there is text
+			a.meet(subject, condition)
 		}
 	}
 }
 
 // unify notes the uses among values that PostgreSQL gives one type.
 func (a *analysis) unify(values []span) {
-	if slices.ContainsFunc(values, a.hasOwnType) {
-		for _, value := range values {
+	isTyped := slices.ContainsFunc(values, a.hasOwnType)
+	var previous *InputColumn
+	for _, value := range values {
+		if isTyped {
 			a.useReference(value)
 		}
+		a.pair(previous, a.origin(value))
+		previous = cmp.Or(a.origin(value), previous)
 	}
 }
 
+// useReference notes a use if the operand is an input's column.
 func (a *analysis) useReference(s span) {
-	ref, isRef := a.refs[s.start]
-	if isRef && ref.end == s.end {
-		a.uses = append(a.uses, Use{Column: ref.column, place: s})
+	s = a.withoutTrailingWords(s)
+	column := a.origin(s)
+	if column != nil {
+		a.uses = append(a.uses, Use{Column: *column, place: s})
 	}
 }
 
@@ -218,6 +196,7 @@ func (a *analysis) useReference(s span) {
 // constant does not: an id that is compared with 0 need not fit an integer. Nor does that of a
 // parameter, or of an input's column, which may itself be a guess.
 func (a *analysis) hasOwnType(s span) bool {
+	s = a.withoutTrailingWords(s)
 	var hasFunction, hasReference bool
 	for i := s.start; i < s.end; i++ {
 		ref, isRef := a.refs[i]
@@ -225,12 +204,18 @@ func (a *analysis) hasOwnType(s span) bool {
 		input, isInput := a.mentions[i]
 		switch {
 		case isInput:
-			return !a.inputResult(input).hasInputColumn()
+			return slices.ContainsFunc(a.inputResult(input).outputs, output.hasOwnType)
 		case isSubquery:
-			return !sub.hasInputColumn()
+			return sub.partial || slices.ContainsFunc(sub.outputs, output.hasOwnType)
 		case isRef:
 			hasReference = true
 			i = ref.end - 1
+		case a.isAny(i, "case"):
+			_, _, results := a.caseParts(i)
+			if slices.ContainsFunc(results, a.hasOwnType) {
+				return true
+			}
+			i = a.skip(i) - 1
 		case !a.at(i).isIdentifier() || a.isAny(i, "null", "true", "false", "any", "all", "some", "row", "array"):
 		case a.opens(i + 1):
 			hasFunction = true
