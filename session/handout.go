@@ -101,7 +101,7 @@ func insertArrays(t *table, rows *relation.Rows) pipeline.Statement {
 		sql.layout = rows.Layout()
 		sql.insert = sql.layout.InsertSQL(qualified(t.Name()))
 	}
-	return pipeline.Statement{SQL: sql.insert, Args: rows.Arrays(), Binary: true, Prepare: !isNamed(t)}
+	return pipeline.Statement{SQL: sql.insert, Args: rows.Arrays(), Formats: pipeline.Binary, Prepare: !isNamed(t)}
 }
 
 // startCopy takes an empty table for a COPY. A stream cannot be read twice, so whatever

@@ -4,38 +4,27 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/gopgtemp/go-pgtemp/rowset"
 )
 
-// Converter returns the conversion for a column of a base type, on a connection with that exec mode, or nil for none.
-// It is for an adapter whose ORM stores a value otherwise than a typed parameter would.
-type Converter func(oid uint32, mode pgx.QueryExecMode) *Conversion
-
-// Conversion changes a column's values before they are sent.
-type Conversion struct {
-	// Type is that of the results, or nil if each has its own.
-	Type reflect.Type
-	// Apply is not called for the zero Value, and may return it for NULL.
-	Apply func(value reflect.Value) (reflect.Value, error)
-}
-
-func (c *Conversion) apply(value reflect.Value) (reflect.Value, error) {
+// convert applies a conversion, which may be nil.
+func convert(c *rowset.Conversion, value reflect.Value) (reflect.Value, error) {
 	if c == nil || !value.IsValid() {
 		return value, nil
 	}
 	return c.Apply(value)
 }
 
-func (w *write) conversionOf(column string) *Conversion {
+func (w *write) conversionOf(column string) *rowset.Conversion {
 	if w.rows.Converter == nil {
 		return nil
 	}
-	return w.rows.Converter(w.plan.types[column].Base.OID, w.conn.Mode())
+	return w.rows.Converter.For(w.plan.types[column].Base.OID, w.conn.Mode())
 }
 
 // conversions has an entry for each of the plan's columns.
-func (w *write) conversions() []*Conversion {
-	all := make([]*Conversion, len(w.plan.columns))
+func (w *write) conversions() []*rowset.Conversion {
+	all := make([]*rowset.Conversion, len(w.plan.columns))
 	for i, c := range w.plan.columns {
 		if c.place >= 0 {
 			all[i] = w.conversionOf(c.Name)
@@ -52,7 +41,7 @@ func (w *write) convertedSpec() (*Spec, error) {
 	spec := *w.spec
 	spec.Mark = slices.Clone(spec.Mark)
 	mark := &spec.Mark[0]
-	value, err := w.conversionOf(mark.Column).apply(reflect.ValueOf(mark.Args[0]))
+	value, err := convert(w.conversionOf(mark.Column), reflect.ValueOf(mark.Args[0]))
 	if err != nil {
 		return nil, err
 	}

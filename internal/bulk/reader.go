@@ -28,7 +28,7 @@ type reader struct {
 	rowset.Source
 	plan *plan
 	// conversions has an entry, which may be nil, for each of the plan's columns.
-	conversions []*Conversion
+	conversions []*rowset.Conversion
 	// isUTF8 is set if the server reads strings as Go does, so that their characters can be counted here.
 	isUTF8 bool
 	// keepsFields is set if Returning writes to the values that the source gives.
@@ -76,7 +76,7 @@ func (r *reader) Each(yield func([]reflect.Value) error) error {
 				values[i] = reflect.Value{}
 			default:
 				r.presence[i] |= someGiven
-				value, err := r.conversions[i].apply(row[c.place])
+				value, err := convert(r.conversions[i], row[c.place])
 				if err == nil && isText[i] {
 					err = r.checkText(c, value)
 				}

@@ -19,7 +19,7 @@ type Rows struct {
 	// KeepsZeros is set if a zero or a nil is a value like any other, outside a serial column and the key.
 	KeepsZeros bool
 	// Converter, if set, changes values to suit their columns.
-	Converter Converter
+	Converter rowset.Converter
 	// Store, if set, receives the values of Returning once the write has succeeded. Rows count from 0.
 	// A value has the GoType of the source's column with that name, or else the type any.
 	// Without Store, each is set on the reflect.Value that the source gave for its row and column.

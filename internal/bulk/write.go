@@ -217,7 +217,7 @@ func (w *write) canBeOptimistic() bool {
 func (w *write) sendOnce(ctx context.Context, v variant, args [][]byte, rows int) (*summary, error) {
 	p := w.plan
 	sum := new(summary)
-	st := pipeline.Statement{SQL: p.statementFor(v), Args: args, Binary: true, Prepare: p.prepares(v, rows), Scan: sum.destinations()}
+	st := pipeline.Statement{SQL: p.statementFor(v), Args: args, Formats: pipeline.Binary, Prepare: p.prepares(v, rows), Scan: sum.destinations()}
 	if p.countsByTag() {
 		st.Done = func(_ []pgconn.FieldDescription, tag pgconn.CommandTag) {
 			n := tag.RowsAffected()

@@ -6,8 +6,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// WithShortTuples is Fold, but it also folds tuples that the server can take as written, so
-// that a test can compare the two quickly.
+// WithShortTuples is Fold, but it folds tuples whatever that costs, so that a test can
+// compare them with few enough for the server to take as written.
 func WithShortTuples(ctx context.Context, conn *pgx.Conn, sql string, args []any) (string, []any, error) {
 	return foldLong(ctx, conn, sql, args, 0)
 }

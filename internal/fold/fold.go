@@ -17,6 +17,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
@@ -24,8 +25,8 @@ import (
 )
 
 const (
-	// MinParams is the fewest parameters that a folded list has. With fewer, folding saves
-	// less than the round trip that finds their types.
+	// MinParams is the fewest parameters or literals that a folded list has. With fewer,
+	// folding saves less than the round trip that finds their types.
 	MinParams = 256
 	// minRows leaves alone a few wide rows, whose arrays would be nearly as many as their
 	// parameters. So few rows cannot pass maxParams, since a table has at most 1,600 columns.
@@ -43,8 +44,7 @@ func MayFold(sql string, args int) bool {
 		return true
 	}
 	// Each literal takes a character and a comma.
-	const minLiterals = 2 * maxWrittenTuples
-	return len(sql) > 2*minLiterals && sqltext.MayHoldTuples(sql) && strings.Count(sql, ",") > minLiterals
+	return len(sql) >= 2*MinParams && sqltext.MayHoldTuples(sql) && strings.Count(sql, ",") >= MinParams-1
 }
 
 // Fold returns the statement and arguments to pass to conn in place of sql and args, which
@@ -106,11 +106,16 @@ type statement struct {
 	args []any
 }
 
+type foldedStatement struct {
+	statement
+	description *pgconn.StatementDescription
+}
+
 // folder folds statements for one connection and exec mode.
 type folder struct {
 	catalog *catalog.Catalog
 	mode    pgx.QueryExecMode
-	// maxTuples is the most tuples after IN that are left as written.
+	// maxTuples is the most tuples after IN that may be left as written.
 	maxTuples int
 }
 
@@ -137,8 +142,8 @@ func (f folder) fold(ctx context.Context, st statement) (statement, error) {
 	}
 	backslashes := f.catalog.Conn.Backslashes()
 	lists, reason := sqltext.FindLists(st.sql, backslashes, len(st.args), minRows, MinParams)
-	if f.fits(st.args) {
-		lists = slices.DeleteFunc(lists, f.betterAsWritten)
+	isOptional := func(list *sqltext.ParamList) bool {
+		return list.Kind == sqltext.InTuples && list.Rows <= f.maxTuples && f.fits(st.args)
 	}
 	for len(lists) > 0 {
 		outline := sqltext.CutLists(st.sql, backslashes, st.args, lists)
@@ -146,21 +151,21 @@ func (f folder) fold(ctx context.Context, st statement) (statement, error) {
 			break
 		}
 		folded, err := f.foldLists(ctx, outline, lists, st.args)
-		var unfit *listError
-		if !errors.As(err, &unfit) {
-			return folded, err
+		if err == nil && slices.ContainsFunc(lists, isOptional) {
+			err = f.checkCost(ctx, folded, lists)
 		}
-		lists = slices.Delete(lists, unfit.index, unfit.index+1)
+		var unfit *listError
+		switch {
+		case errors.As(err, &unfit):
+			lists = slices.Delete(lists, unfit.index, unfit.index+1)
+		case errors.Is(err, errBetterAsWritten):
+			lists = slices.DeleteFunc(lists, isOptional)
+		default:
+			return folded.statement, err
+		}
 		reason = err
 	}
 	return st, cmp.Or(reason, errNoList)
-}
-
-// betterAsWritten reports whether the list is of tuples that the server can take unfolded. Folded,
-// they are a subquery, which uses no index under OR, and is not pushed down into a view that
-// groups its rows or to a foreign table.
-func (f folder) betterAsWritten(list *sqltext.ParamList) bool {
-	return list.Kind == sqltext.InTuples && list.Rows <= f.maxTuples
 }
 
 // checkSettings fails if arrays cannot travel on the connection.

@@ -23,7 +23,7 @@ func TestOtherStatementsNeedNoConnectionOrMemory(t *testing.T) {
 	args := series(fold.MinParams - 1)
 	for name, sql := range map[string]string{
 		"a short one":        "SELECT",
-		"tuples as written":  "SELECT (a, b) IN (" + repeat("(1, 'a long literal')", pastWritten-1) + ")",
+		"a few long tuples":  "SELECT (a, b) IN (" + repeat("(1, 'a long literal')", long/4) + ")",
 		"keys as literals":   "SELECT FROM t WHERE ((a IN (" + repeat("1", 3*pastWritten) + ")))",
 		"VALUES of literals": "INSERT INTO t VALUES " + repeat("(1, 'a')", pastWritten),
 	} {
@@ -118,7 +118,7 @@ func TestKeysNeverMeetAGenericPlan(t *testing.T) {
 
 func TestListsKeepTheirIndex(t *testing.T) {
 	t.Parallel()
-	conn := connect(t, `CREATE TABLE t AS SELECT n AS a, n AS b FROM generate_series(1, 30000) n; CREATE INDEX ON t (a, b); ANALYZE t;
+	conn := connect(t, `CREATE TABLE t AS SELECT n AS a, n AS b FROM generate_series(1, 100000) n; CREATE INDEX ON t (a, b); ANALYZE t;
 		CREATE VIEW totals AS SELECT a, b, count(*) FROM t GROUP BY a, b; SET enable_seqscan = off`)
 	for name, list := range map[string]struct {
 		where string
@@ -127,18 +127,51 @@ func TestListsKeepTheirIndex(t *testing.T) {
 		"keys":                {"a IN (" + repeat("?", long) + ")", series(long)},
 		"keys of mixed types": {"a IN (" + repeat("?", long) + ")", append(series(long-1), "0")},
 		"pairs":               {"(a, b) IN (" + repeat("(?, ?)", long/2) + ")", series(long)},
-		"pairs of literals":   {"(a, b) IN (" + repeat("(1, 2), (3, 4)", long/2) + ")", nil},
+		"pairs of literals":   {"(a, b) IN (" + repeat("(1, 2), (3, 4)", long/4) + ")", nil},
 	} {
 		for place, form := range map[string]string{
 			"under OR":            "SELECT FROM t WHERE %s OR a = 0",
 			"on a view of totals": "SELECT FROM totals WHERE %s",
+			"in a DELETE":         "DELETE FROM t WHERE %s",
 		} {
 			t.Run(name+" "+place, func(t *testing.T) {
-				sql, args, err := fold.Fold(t.Context(), conn, number("EXPLAIN "+fmt.Sprintf(form, list.where)), list.args)
+				sql, args, err := fold.Fold(t.Context(), conn, number(fmt.Sprintf(form, list.where)), list.args)
 				require.NoError(t, err)
-				plan := strings.Join(query(t.Context(), conn, sql, args).Rows, "\n")
+				plan := strings.Join(query(t.Context(), conn, "EXPLAIN "+sql, args).Rows, "\n")
 				require.True(t, strings.Contains(plan, "Index Cond"), "%.500s", plan)
 				require.False(t, strings.Contains(plan, "ProjectSet"), "%.500s", plan)
+			})
+		}
+	}
+}
+
+func TestTuplesAreFoldedWhereTheyCostAProbeEach(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, "CREATE TABLE t AS SELECT n AS a, n + 1 AS b FROM generate_series(1, 100000) n; CREATE INDEX ON t (a); ANALYZE t")
+	pairs := "(a, b) IN (" + repeat("(?, ?)", long/2) + ")"
+	for name, test := range map[string]struct {
+		sql   string
+		folds bool
+	}{
+		"a join by an index":   {"SELECT a FROM t WHERE " + pairs + " AND a > ?", true},
+		"a scan of the table":  {"SELECT a FROM t WHERE " + pairs + " OR a < ?", false},
+		"a scan below a LIMIT": {"SELECT a FROM t WHERE " + pairs + " OR a < ? LIMIT 1", false},
+		"not a query":          {"EXPLAIN SELECT a FROM t WHERE " + pairs + " AND a > ?", false},
+	} {
+		for _, mode := range modes {
+			t.Run(name+"/"+mode.String(), func(t *testing.T) {
+				exec(t, conn, "BEGIN")
+				defer exec(t, conn, "ROLLBACK")
+				written := number(test.sql)
+				given := slices.Concat([]any{mode}, series(long), []any{0})
+				sql, args, err := fold.Fold(t.Context(), conn, written, given)
+				require.NoError(t, err)
+				require.Equal(t, test.folds, sql != written)
+				got := query(t.Context(), conn, sql, args)
+				require.False(t, got.Failed, got.Code)
+				if test.folds {
+					require.Len(t, got.Rows, long/2)
+				}
 			})
 		}
 	}

@@ -28,6 +28,6 @@ func (f folder) joinMayDiffer(ctx context.Context, outline sqltext.Outline, type
 	}
 	const sql = "SELECT EXISTS (SELECT FROM pg_catalog.pg_collation WHERE oid >= 16384 AND NOT collisdeterministic)"
 	var exists bool
-	err := f.catalog.Conn.Query(ctx, pipeline.Statement{SQL: sql, Scan: []any{&exists}})
+	err := f.catalog.Conn.Query(ctx, pipeline.Statement{SQL: sql, Prepare: true, Scan: []any{&exists}})
 	return exists, err
 }

@@ -18,14 +18,14 @@ import (
 )
 
 // foldLists folds all the lists that were cut out of the outline, or none.
-func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []*sqltext.ParamList, args []any) (statement, error) {
+func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []*sqltext.ParamList, args []any) (foldedStatement, error) {
 	short, err := f.describeShortCopy(ctx, outline, lists)
 	if err != nil {
-		return statement{}, err
+		return foldedStatement{}, err
 	}
 	types, err := f.catalog.ParamTypes(ctx, short.ParamOIDs[len(outline.Args):])
 	if err != nil {
-		return statement{}, err
+		return foldedStatement{}, err
 	}
 	literalNulls := false
 	folded := statement{args: slices.Clone(outline.Args)}
@@ -34,11 +34,11 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 		rowTypes := types[:list.Width()]
 		rows, err := f.read(list, rowTypes, args, len(folded.args)+1)
 		if err != nil {
-			return statement{}, &listError{err, i}
+			return foldedStatement{}, &listError{err, i}
 		}
 		replacements[i], err = f.replacement(ctx, outline, list, rows, rowTypes)
 		if err != nil {
-			return statement{}, err
+			return foldedStatement{}, err
 		}
 		folded.args = append(folded.args, rows.Args...)
 		literalNulls = literalNulls || rows.LiteralNulls
@@ -46,12 +46,13 @@ func (f folder) foldLists(ctx context.Context, outline sqltext.Outline, lists []
 	}
 	if literalNulls {
 		if err := f.checkArrayNulls(ctx); err != nil {
-			return statement{}, err
+			return foldedStatement{}, err
 		}
 	}
 	replacements[0] += typesComment(short)
 	folded.sql = outline.SQL(replacements)
-	return folded, f.verify(ctx, folded.sql, short, len(outline.Args))
+	description, err := f.verify(ctx, folded.sql, short, len(outline.Args))
+	return foldedStatement{folded, description}, err
 }
 
 // describeShortCopy asks the server about the statement with every list cut short.
@@ -153,20 +154,19 @@ func (f folder) canCarry(kind sqltext.ListKind, t catalog.ParamType) bool {
 	return true
 }
 
-var verified catalog.Cache[string, struct{}]
+var verified catalog.Cache[string, *pgconn.StatementDescription]
 
 // verify makes sure, once for each folded text, that the server accepts it, and gives its
-// results and its first parameters the same types as the short copy's.
-func (f folder) verify(ctx context.Context, sql string, short *pgconn.StatementDescription, params int) error {
-	_, err := verified.Get(f.catalog, sql, func() (none struct{}, err error) {
+// results and its first parameters the same types as the short copy's. It returns the text's description.
+func (f folder) verify(ctx context.Context, sql string, short *pgconn.StatementDescription, params int) (*pgconn.StatementDescription, error) {
+	return verified.Get(f.catalog, sql, func() (*pgconn.StatementDescription, error) {
 		folded, err := f.catalog.Conn.Describe(ctx, sql)
 		if err != nil {
-			return none, fmt.Errorf("an array cannot stand where the list does: %w", err)
+			return nil, fmt.Errorf("an array cannot stand where the list does: %w", err)
 		}
 		if !slices.Equal(folded.ParamOIDs[:params], short.ParamOIDs[:params]) || !slices.Equal(folded.Fields, short.Fields) {
-			return none, errors.New("arrays would change the types of the statement's results or other parameters")
+			return nil, errors.New("arrays would change the types of the statement's results or other parameters")
 		}
-		return none, nil
+		return folded, nil
 	})
-	return err
 }

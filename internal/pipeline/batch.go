@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -11,8 +12,8 @@ import (
 type Statement struct {
 	SQL  string
 	Args [][]byte
-	// Binary is set if the arguments are in the binary format, not text.
-	Binary bool
+	// Formats has the format of each argument, or one for them all. Nil means text.
+	Formats []int16
 	// Prepare is set if the statement is sent often enough to be worth preparing.
 	Prepare bool
 
@@ -24,6 +25,9 @@ type Statement struct {
 
 	onlyPrepare bool
 }
+
+// Binary is the Formats of a statement whose arguments are all binary.
+var Binary = []int16{pgx.BinaryFormatCode}
 
 // Statements returns statements that have no arguments and whose results are not read.
 func Statements(sqls ...string) []Statement {

@@ -86,8 +86,6 @@ type guardError struct{ error }
 func (guardError) Is(target error) bool { return target == ErrInGuard }
 func (e guardError) Unwrap() error      { return e.error }
 
-var binaryFormat = []int16{pgx.BinaryFormatCode}
-
 // queue writes the statements to the pipeline.
 //
 // A prepared statement that has vanished must not abort the user's transaction. The guarded
@@ -102,21 +100,17 @@ func (c *Conn) queue(p *pgconn.Pipeline, t *trip) {
 	}
 	for i := range t.all {
 		st := &t.all[i]
-		var formats []int16
-		if st.Binary {
-			formats = binaryFormat
-		}
 		switch {
 		case st.onlyPrepare:
 			c.prepared.add(p, st.SQL, st.SQL)
 		case !st.Prepare || !mayPrepare:
-			p.SendQueryParams(c.OnPrimary(st.SQL), st.Args, nil, formats, nil)
+			p.SendQueryParams(c.OnPrimary(st.SQL), st.Args, nil, st.Formats, nil)
 		default:
 			prepared, ok := c.prepared.bySQL[st.SQL]
 			if !ok || prepared.number < oldestSafe {
 				prepared = c.prepared.add(p, st.SQL, c.OnPrimary(st.SQL))
 			}
-			prepared.send(p, st.Args, formats)
+			prepared.send(p, st.Args, st.Formats)
 		}
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/gopgtemp/go-pgtemp/internal/bulk"
 	"github.com/gopgtemp/go-pgtemp/pgtemp"
 	"github.com/gopgtemp/go-pgtemp/pgtemp/pgtempsql"
@@ -118,10 +116,8 @@ func (w *write) rows() bulk.Rows {
 		Source:     &source{models: w.Models, fields: sent, omits: omits},
 		Omits:      omits,
 		KeepsZeros: true,
-		Converter: func(oid uint32, mode pgx.QueryExecMode) *bulk.Conversion {
-			return (*bulk.Conversion)(w.Converter.For(oid, mode))
-		},
-		StoreType: reflect.TypeFor[driverValue](),
+		Converter:  w.Converter,
+		StoreType:  reflect.TypeFor[driverValue](),
 		Store: func(row int, column string, value reflect.Value) {
 			w.set(row, w.field(column), value.Addr().Interface().(*driverValue).value)
 		},

@@ -90,8 +90,8 @@ func runLists(t *testing.T, url string, keys int, open func(*testing.T, *sql.DB)
 		require.Equal(t, products/2, n)
 	})
 	t.Run("IN with pairs", func(t *testing.T) {
-		const fewestFolded = 5001
-		pairs := make([][]any, max(products, fewestFolded))
+		const fewestAlwaysFolded = 5001
+		pairs := make([][]any, max(products, fewestAlwaysFolded))
 		for i := range pairs {
 			pairs[i] = []any{i + 1, 3}
 		}
