@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gopgtemp/go-pgtemp/internal/testing/pgtest"
 	"github.com/gopgtemp/go-pgtemp/pgtemp"
 )
 
@@ -121,4 +122,44 @@ func TestLoadQueryTellsCollationsOfOneNameApart(t *testing.T) {
 		require.Equal(t, []string{"house", "house"}, column[string](t, conn, "SELECT pg_collation_for(word) FROM "+table.SQL()))
 		table.Release()
 	}
+}
+
+func TestWarmLoadQueryFollowsItsResultAfterItsStatementsAreDeallocated(t *testing.T) {
+	t.Parallel()
+	pool := newPool(t, pgtest.URL(t), 1)
+	exec(t, pool, "CREATE TABLE prices AS SELECT 1 AS price")
+	price := func() (text string) {
+		require.NoError(t, pgtemp.BeginTxFunc(ctx, pool, pgx.TxOptions{}, func(tx pgx.Tx) error {
+			table, err := pgtemp.LoadQuery(ctx, tx, "SELECT price FROM prices", nil)
+			require.NoError(t, err)
+			text = value[string](t, tx, "SELECT price::text FROM "+table.SQL())
+			return nil
+		}))
+		return text
+	}
+	for range 3 {
+		require.Equal(t, "1", price())
+	}
+	exec(t, pool, "ALTER TABLE prices ALTER price TYPE numeric USING 1.5")
+	for _, idle := range pool.AcquireAllIdle(ctx) {
+		require.NoError(t, idle.Conn().DeallocateAll(ctx))
+		idle.Release()
+	}
+	require.Equal(t, "1.5", price())
+}
+
+func TestLoadQueryGivesUpACheckThatItsParametersFail(t *testing.T) {
+	t.Parallel()
+	conn, wire := wired(t, pgtest.URL(t))
+	exec(t, conn, "CREATE DOMAIN account AS int8 NOT NULL")
+	run := func() {
+		table, err := pgtemp.LoadQuery(ctx, conn, "SELECT $1::account::int8 AS id", []any{1})
+		require.NoError(t, err)
+		holds(t, conn, table, 1)
+		table.Release()
+	}
+	for range 3 {
+		run()
+	}
+	require.Equal(t, 3, wire.Trips(run), "the description, the load and the reading")
 }

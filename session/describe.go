@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
@@ -44,9 +45,19 @@ func (s *Session) knownResult(text string, q *Query) *queryResult {
 	}
 	if result.check == nil {
 		nulls := make([][]byte, len(result.prepared.ParamOIDs))
-		result.check = []pipeline.Statement{{SQL: resultCheckSQL(text), Args: nulls, Prepare: true}}
+		result.check = []pipeline.Statement{{SQL: resultCheckSQL(text), Args: nulls, Described: result.prepared}}
 	}
 	return result
+}
+
+// afterFailedCheck keeps a result from being relied on again.
+func (s *Session) afterFailedCheck(result *queryResult, err error) {
+	code := pipeline.ServerError(err).Code
+	if pgerrcode.IsIntegrityConstraintViolation(code) || pgerrcode.IsPLpgSQLError(code) {
+		result.prepared = nil // a domain or a function refuses the NULL arguments, and always will
+		return
+	}
+	s.backend.catalog.Forget()
 }
 
 // describeAndRemember asks the server about a query. The answer serves later runs, unless the

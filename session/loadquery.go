@@ -41,7 +41,7 @@ func (s *Session) LeaseQuery(ctx context.Context, req Request, q Query) (*Lease,
 			if !errors.Is(err, pipeline.ErrInGuard) || s.backend.status() == pipeline.Aborted {
 				return err
 			}
-			s.backend.catalog.Forget()
+			s.afterFailedCheck(result, err)
 		}
 		result, err := s.describeAndRemember(ctx, text, &q)
 		if err != nil {

@@ -15,6 +15,8 @@ type Statement struct {
 	Binary bool
 	// Prepare is set if the statement is sent often enough to be worth preparing.
 	Prepare bool
+	// Described, if set, is the prepared statement to run. If that has gone, the batch fails.
+	Described *pgconn.StatementDescription
 
 	// Scan receives each row of the result, as in pgx's Scan. Row, if set, is called after each.
 	Scan []any

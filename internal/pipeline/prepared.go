@@ -16,6 +16,7 @@ type preparedCache struct {
 	lastNumber  int
 	unconfirmed []string // SQL that has been sent to be prepared
 	forgotten   []string // names to close with the next batch
+	closing     int      // how many of those are in the batch that is being queued
 }
 
 type preparedStatement struct {
@@ -95,8 +96,11 @@ func (c *preparedCache) closeForgotten(p *pgconn.Pipeline) {
 	for _, name := range c.forgotten {
 		p.SendDeallocate(name)
 	}
-	c.forgotten = nil
+	c.closing = len(c.forgotten)
 }
+
+// closingSent notes that the batch has gone. One whose context has ended never does.
+func (c *preparedCache) closingSent() { c.forgotten = c.forgotten[c.closing:] }
 
 func (c *preparedCache) forgetAll() {
 	for _, st := range c.bySQL {

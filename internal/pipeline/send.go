@@ -109,6 +109,8 @@ func (c *Conn) queue(p *pgconn.Pipeline, t *trip) {
 		switch {
 		case st.onlyPrepare:
 			c.prepared.add(p, st.SQL, st.SQL)
+		case st.Described != nil:
+			p.SendQueryStatement(st.Described, st.Args, formats, nil)
 		case !st.Prepare || !mayPrepare:
 			p.SendQueryParams(c.OnPrimary(st.SQL), st.Args, nil, formats, nil)
 		default:
@@ -127,6 +129,7 @@ func (c *Conn) read(p *pgconn.Pipeline, all []Statement) (succeeded int, err err
 	if err := p.Sync(); err != nil {
 		return 0, err
 	}
+	c.prepared.closingSent()
 	for succeeded < len(all) {
 		result, err := p.GetResults()
 		if err != nil {
