@@ -91,6 +91,9 @@ func (c *carrier) send(ctx context.Context, text string, args []any) (*pipeline.
 
 	// The statement is yet to be prepared, or its leases failed a check. It has not run, so this is no replay.
 	_ = c.session.registry.observe(ctx, err) // it may show that a table has died
+	if notBloated.Failed(err) {
+		c.session.loader.noteBloat()
+	}
 	newText, err := c.session.sendLoadsFor(ctx, c.sql)
 	if err == nil && newText != text { // a table was replaced
 		query, err = wire.NewUserQuery(ctx, newText, args, c.isExec)

@@ -154,7 +154,10 @@ func (h *handout) place(ctx context.Context) error {
 		h.makePlan(t)
 		err = h.send(ctx, t)
 		if err == nil {
-			h.placed(ctx, t)
+			h.placed(ctx, t) // even if it is tried again, the scope now has rows to remove
+			err = h.refuseBloated(ctx, t)
+		}
+		if err == nil {
 			return nil
 		}
 		again, err := h.handleLoadError(t, err)
@@ -177,6 +180,7 @@ var errBloated = errors.New("pgtemp: the table's last owner left it far bigger t
 
 func (h *handout) send(ctx context.Context, t *table) error {
 	var batch pipeline.Batch
+	h.check.maxPages = 0 // its failure would put an error in the server's log
 	if err := h.addTo(ctx, &batch, t); err != nil {
 		return err
 	}
@@ -184,13 +188,22 @@ func (h *handout) send(ctx context.Context, t *table) error {
 		return err
 	}
 	h.check.declare(t)
-	h.check.noteSize(t)
-	sizeMatters := !h.plan.create && !h.plan.truncate && !h.cannotTruncate
+	return nil
+}
+
+// maxPages returns the size past which a table that was to be emptied by DELETE is truncated after all.
+func (h *handout) maxPages() int {
 	inUsersTx := h.loader.backend.inTx() && !h.thenBegin
-	if !sizeMatters || h.check.pages() <= 2*allowance(h.plan.budget, inUsersTx) {
+	return 2 * allowance(h.plan.budget, inUsersTx)
+}
+
+// refuseBloated follows a load that was sent on its own.
+func (h *handout) refuseBloated(ctx context.Context, t *table) error {
+	sizeMatters := !h.plan.create && !h.plan.truncate && !h.cannotTruncate
+	if !sizeMatters || t.Data.size.pages <= h.maxPages() {
 		return nil
 	}
-	if batch.Control != nil {
+	if h.thenBegin && h.rows != nil {
 		h.loader.backend.wire.RollBack(ctx)
 	}
 	return errBloated

@@ -43,7 +43,8 @@ func (h *handout) handleLoadError(t *table, err error) (again bool, _ error) {
 		h.cannotTruncate = true // a cursor is open on it, or the transaction allows DELETE but no DDL
 		return true, err
 	}
-	if h.plan.create && !aborted && code != pgerrcode.QueryCanceled && !isNamed(t) {
+	// Forgetting the table of a pending load would end its lease before it is told the cause.
+	if h.plan.create && !aborted && code != pgerrcode.QueryCanceled && !isNamed(t) && !h.lease.pending {
 		ld.registry.forget(t) // it was never created
 	}
 	if h.plan.create {

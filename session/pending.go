@@ -55,7 +55,21 @@ func (h *handout) postpone() bool {
 func (h *handout) planForCarrying() bool {
 	t := h.lease.table()
 	h.makePlan(t)
-	return t.Data.presence == present && t.State() == pool.Leased && !h.plan.writesCatalog() && !h.loader.registry.markers.Incident()
+	isReady := t.Data.presence == present && t.State() == pool.Leased && t.Data.handOuts >= t.Data.carriedFrom
+	return isReady && !h.plan.writesCatalog() && !h.loader.registry.markers.Incident()
+}
+
+// aloneAfterBloat is how many loads go on their own after a carried one has found its table
+// bloated. That is an error in the server's log, and the next owners may bloat it too.
+const aloneAfterBloat = 100
+
+// noteBloat follows a check that found one of the pending loads' tables bloated. The catalog says which.
+func (ld *loader) noteBloat() {
+	for _, h := range ld.pending {
+		state := &h.lease.table().Data
+		state.doubt()
+		state.carriedFrom = state.handOuts + aloneAfterBloat
+	}
 }
 
 // addToPending makes appended rows the load of a lease whose empty one is still pending.
@@ -83,6 +97,17 @@ func (ld *loader) cancelBegin() bool {
 	}
 	ld.pending[0].thenBegin = false
 	return true
+}
+
+// undoPending loses the pending loads, unsent, as a rollback is about to go. Every other
+// statement sends them first, so they belong to the innermost level.
+func (ld *loader) undoPending() {
+	if ld.backend.wire.Busy() {
+		return
+	}
+	for len(ld.pending) > 0 && ld.backend.inTx() {
+		ld.losePending(ld.pending[0], CauseRollback, nil)
+	}
 }
 
 // dropEndedPending forgets the loads of leases that have ended. A BEGIN is still to be sent.
@@ -177,6 +202,7 @@ func (ld *loader) canCarryPending() bool {
 // pendingBatch returns the statements of the pending loads.
 func (ld *loader) pendingBatch(ctx context.Context) (batch pipeline.Batch, err error) {
 	for _, h := range ld.pending {
+		h.check.maxPages = h.maxPages()
 		if err := h.addTo(ctx, &batch, h.lease.table()); err != nil {
 			return batch, err
 		}
@@ -188,9 +214,7 @@ func (ld *loader) pendingBatch(ctx context.Context) (batch pipeline.Batch, err e
 func (ld *loader) pendingSent(ctx context.Context) {
 	for len(ld.pending) > 0 {
 		h := ld.pending[0]
-		t := h.lease.table()
-		h.check.noteSize(t)
-		h.placed(ctx, t)
+		h.placed(ctx, h.lease.table())
 		ld.finishPending(h)
 	}
 }

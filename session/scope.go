@@ -232,6 +232,7 @@ func (s *Session) endTx(ctx context.Context, outcome error) error {
 func (s *Session) rollBack(ctx context.Context) {
 	ctx, cancel := pipeline.Detach(ctx)
 	defer cancel()
+	s.loader.undoPending()
 	if err := s.sendEnd(ctx, "ROLLBACK", sqltext.Rollback); err != nil {
 		s.registry.disconnect(ctx, CauseDead, err)
 	}

@@ -49,6 +49,8 @@ type tableState struct {
 	ownersWrite bool
 	// handOuts counts its leases.
 	handOuts int
+	// carriedFrom is the count of hand-outs before which its loads do not wait for a statement.
+	carriedFrom int
 	// grownLoads is positive once a small table has got column statistics. They cannot be
 	// removed, so each load must renew them. It counts down the loads until the table is retired.
 	grownLoads int

@@ -63,11 +63,24 @@ func (st *Statement) Add(sql string, args []any) (string, error) {
 		st.script.checksLater = true
 		return st.add(sql, args)
 	}
-	if err := st.session.loader.sendPending(st.ctx); err != nil {
+	s := st.session
+	if len(s.loader.pending) > 0 && st.ctx.Err() == nil && isRollback(sql, s.backend.wire.Backslashes()) {
+		s.loader.undoPending() // sending them could fail, and must not hold it up
+	}
+	if err := s.loader.sendPending(st.ctx); err != nil {
 		return "", err
 	}
-	st.script.statusBefore = st.session.backend.status()
+	st.script.statusBefore = s.backend.status()
 	return st.addOrExecute(sql, args)
+}
+
+// isRollback reports whether sql starts with one, and names no lease for which it could be refused.
+func isRollback(sql string, backslashes bool) bool {
+	parts := sqltext.Scan(sql, backslashes)
+	if len(parts) == 0 || slices.ContainsFunc(parts, func(part sqltext.Statement) bool { return len(part.Refs) > 0 }) {
+		return false
+	}
+	return parts[0].Verb == sqltext.Rollback || parts[0].Verb == sqltext.RollbackTo
 }
 
 // AddBatch is Add for a batch. The caller's keeps its text, so that sending it again is checked again.
