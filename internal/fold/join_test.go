@@ -28,16 +28,15 @@ func TestRowThatMovesWithinTheListIsStillFound(t *testing.T) {
 	for name, test := range map[string]struct {
 		sql   string
 		first any // the first argument, if there are any
-		folds bool
 	}{
-		"a few pairs":                      {update + pairs(long), 1, false},
-		"one array":                        {update + keys(long), 1, true},
-		"keys of mixed types":              {update + keys(long), "1", true},
-		"pairs past the server's stack":    {update + pairs(pastStack), 1, true},
-		"pairs past the parameter limit":   {update + pairs(pastLimit/2), 1, true},
-		"DELETE":                           {"DELETE FROM moving WHERE " + pairs(pastWritten), 1, true},
-		"FOR SHARE":                        {"SELECT FROM moving WHERE " + pairs(pastWritten) + " FOR SHARE", 1, true},
-		"literals past the server's stack": {update + "(a, b) IN ((1, 2), " + repeat("(3, 4)", pastStack) + ")", nil, true},
+		"a few pairs":                      {update + pairs(long), 1},
+		"one array":                        {update + keys(long), 1},
+		"keys of mixed types":              {update + keys(long), "1"},
+		"pairs past the server's stack":    {update + pairs(pastStack), 1},
+		"pairs past the parameter limit":   {update + pairs(pastLimit/2), 1},
+		"DELETE":                           {"DELETE FROM moving WHERE " + pairs(pastWritten), 1},
+		"FOR SHARE":                        {"SELECT FROM moving WHERE " + pairs(pastWritten) + " FOR SHARE", 1},
+		"literals past the server's stack": {update + "(a, b) IN ((1, 2), " + repeat("(3, 4)", pastStack) + ")", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			conn := connect(t, "CREATE TABLE moving AS SELECT 1 AS a, 2 AS b, false AS seen")
@@ -53,7 +52,7 @@ func TestRowThatMovesWithinTheListIsStillFound(t *testing.T) {
 			}
 			text, args, err := fold.Fold(t.Context(), conn, sql, args)
 			require.NoError(t, err)
-			require.Equal(t, test.folds, text != sql)
+			require.Less(t, len(text), len(sql))
 			pid := conn.PgConn().PID()
 			done := make(chan outcome)
 			go func() { done <- query(t.Context(), conn, text, args) }()

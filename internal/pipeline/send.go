@@ -104,7 +104,7 @@ func (c *Conn) queue(p *pgconn.Pipeline, t *trip) {
 		case st.onlyPrepare:
 			c.prepared.add(p, st.SQL, st.SQL)
 		case st.Described != nil:
-			p.SendQueryStatement(st.Described, st.Args, formats, nil)
+			p.SendQueryStatement(st.Described, st.Args, st.Formats, nil)
 		case !st.Prepare || !mayPrepare:
 			p.SendQueryParams(c.OnPrimary(st.SQL), st.Args, nil, st.Formats, nil)
 		default:
