@@ -6,7 +6,7 @@ replace github.com/gopgtemp/go-pgtemp => ../..
 
 require (
 	github.com/jackc/pgx/v5 v5.14.1
-	github.com/gopgtemp/go-pgtemp v0.0.0-20270104175659-b23d0bb2aa93
+	github.com/gopgtemp/go-pgtemp v0.0.0-20270104193505-31ca06697801
 	github.com/stretchr/testify v1.12.1
 	gorm.io/driver/postgres v1.6.3
 	gorm.io/gorm v1.31.2
