@@ -18,7 +18,7 @@ func BunPairs(size int) bench.Case {
 		return func(ctx context.Context, n int) error {
 			wanted := pairs(size, n)
 			count, err := db.NewSelect().Table("orm_products").Where("(id, name) IN ?", bun.Tuple(wanted)).Count(ctx)
-			return expect(int64(count), len(wanted), err)
+			return expect(count, len(wanted), err)
 		}, nil
 	})
 }
