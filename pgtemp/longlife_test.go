@@ -287,8 +287,8 @@ func TestDroppedTablesDoNotFillTheBackendsCaches(t *testing.T) {
 				return value[int](t, conn, `SELECT sum(used_bytes)::int8 FROM pg_backend_memory_contexts
 					WHERE name NOT IN ('LocalBufferContext', 'CacheMemoryContext')`)
 			}
-			before := memoryAfter(50)
 			tables := pgtest.ShortOrSoak(100, 200)
+			before := memoryAfter(tables) // as many, so that the server's hash tables reach their full size
 			require.Less(t, memoryAfter(tables)-before, 250*tables)
 		})
 	}
