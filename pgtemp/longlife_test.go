@@ -284,8 +284,10 @@ func TestDroppedTablesDoNotFillTheBackendsCaches(t *testing.T) {
 				}
 				exec(t, conn, "DEALLOCATE ALL")
 				// Left out are temp_buffers, and the catalog cache, where any temp table leaves its lack of statistics.
+				// So are PostgreSQL 14's unsent counters, which grow with the tables that one half second has used.
 				return value[int](t, conn, `SELECT sum(used_bytes)::int8 FROM pg_backend_memory_contexts
-					WHERE name NOT IN ('LocalBufferContext', 'CacheMemoryContext')`)
+					WHERE name NOT IN ('LocalBufferContext', 'CacheMemoryContext')
+					AND NOT (current_setting('server_version_num')::int < 150000 AND name ~ '^(TopMemoryContext|pgstat)')`)
 			}
 			tables := pgtest.ShortOrSoak(100, 200)
 			before := memoryAfter(tables) // as many, so that the server's hash tables reach their full size
