@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gopgtemp/go-pgtemp/internal/fold"
@@ -186,4 +187,26 @@ func TestStatementsWithLiterals(t *testing.T) {
 			require.NoError(t, err)
 		})
 	}
+}
+
+func TestSeveralStatementsPutNoErrorInTheServersLog(t *testing.T) {
+	t.Parallel()
+	config, err := pgx.ParseConfig(pgtest.URL(t))
+	require.NoError(t, err)
+	var refusals []string
+	config.OnPgError = func(_ *pgconn.PgConn, err *pgconn.PgError) bool {
+		refusals = append(refusals, err.Message)
+		return true
+	}
+	conn, err := pgx.ConnectConfig(t.Context(), config)
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+
+	one := "SELECT FROM pg_class WHERE (relpages, relname) IN (" + repeat("(1, 'x')", long) + ")"
+	for sql, folds := range map[string]bool{one + "; SELECT 1": false, "SELECT 1; " + one: false, one + "; -- alone": true} {
+		sent, _, err := fold.WithShortTuples(t.Context(), conn, sql, nil)
+		require.NoError(t, err)
+		require.Equal(t, folds, sent != sql)
+	}
+	require.Empty(t, refusals)
 }

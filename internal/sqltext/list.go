@@ -104,6 +104,8 @@ func (f *listFinder) scan(minRows, minValues int) error {
 		var list *ParamList
 		var err error
 		switch {
+		case prev.is(";") && !t.is(";"): // the server would refuse to describe it, and log that
+			return errors.New("the text holds several statements")
 		case t.kind == param:
 			paramsSince++
 			f.passOver(refusal, paramsSince)
