@@ -58,12 +58,12 @@ func TestDeleteThatCannotLockReturnsNoRowThatAnotherTook(t *testing.T) {
 	leaveSuperuser(t, conn, "DELETE ON p")
 	other := begin(t, plain(t, url))
 	exec(t, other, "DELETE FROM p WHERE id = 1")
-	rows := []product{{ID: 1}, {ID: 2}, {ID: 3}}
+	rows := []product{{ID: 1}, {ID: 2}, {ID: 3}, {ID: 2}}
 	require.NoError(t, whileBlocked(t, other, func() error {
 		_, err := pgtemp.Delete(ctx, conn, "p", rows, pgtemp.Where("t.id < 3"), pgtemp.Returning("name"))
 		return err
 	}))
-	require.Equal(t, []product{{1, ""}, {2, "b"}, {3, "c"}}, rows)
+	require.Equal(t, []product{{1, ""}, {2, "b"}, {3, "c"}, {2, "b"}}, rows)
 }
 
 // leaveSuperuser has a superuser, whom no policy or privilege binds, take a role that can read and has the grant.
@@ -72,6 +72,43 @@ func leaveSuperuser(t *testing.T, on db, grant string) {
 	if value[string](t, on, "SHOW is_superuser") == "on" {
 		exec(t, on, "GRANT "+grant+" TO pg_read_all_data; SET ROLE pg_read_all_data")
 	}
+}
+
+func TestWriteFindsARowThatAPolicyKeepsFromBeingLocked(t *testing.T) {
+	conn := connectWith(t, `CREATE TABLE p (id int PRIMARY KEY, name text); INSERT INTO p VALUES (1, 'shared');
+		CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE, name text); INSERT INTO deferred TABLE p`)
+	for _, table := range []string{"p", "deferred"} {
+		exec(t, conn, "ALTER TABLE "+table+" ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+		exec(t, conn, "CREATE POLICY reads ON "+table+" FOR SELECT USING (true)")
+		exec(t, conn, "CREATE POLICY inserts ON "+table+" FOR INSERT WITH CHECK (true)")
+	}
+	exec(t, conn, "CREATE VIEW v AS TABLE p")
+	if value[string](t, conn, "SHOW is_superuser") == "on" {
+		exec(t, conn, "ALTER VIEW v OWNER TO pg_read_all_data") // policies go by a view's owner
+	}
+	leaveSuperuser(t, conn, "INSERT, UPDATE, DELETE ON p, deferred")
+	for _, test := range []struct{ verb, table string }{{"Upsert", "p"}, {"Upsert", "deferred"}, {"Upsert", "v"}, {"Update", "p"}, {"Delete", "p"}} {
+		t.Run(test.verb+" of "+test.table, func(t *testing.T) {
+			rows := []product{{1, "ours"}}
+			result := mustWrite(t, test.verb, conn, test.table, rows, pgtemp.Key("id"), pgtemp.Where("t.name <> 'shared'"), pgtemp.Returning("name"))
+			require.Equal(t, writeCounts{Skipped: 1}, result)
+			require.Equal(t, "shared", rows[0].Name)
+		})
+	}
+}
+
+func TestWriteThroughAViewNeedsNoRightToLockItsTable(t *testing.T) {
+	conn := connectWith(t, `CREATE TABLE p (id int PRIMARY KEY, name text); INSERT INTO p VALUES (1), (2);
+		CREATE VIEW v AS TABLE p; CREATE VIEW handled AS TABLE p;
+		CREATE FUNCTION accept() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+		CREATE TRIGGER accept INSTEAD OF UPDATE ON handled FOR EACH ROW EXECUTE FUNCTION accept();
+		REVOKE UPDATE ON p FROM current_user`)
+	if value[string](t, conn, "SHOW is_superuser") == "on" {
+		exec(t, conn, "ALTER VIEW v OWNER TO pg_read_all_data; ALTER VIEW handled OWNER TO pg_read_all_data")
+	}
+	leaveSuperuser(t, conn, "DELETE ON p")
+	require.Equal(t, writeCounts{Deleted: 1}, mustWrite(t, "Delete", conn, "v", keys(1), pgtemp.Key("id")))
+	require.Equal(t, writeCounts{Updated: 1}, mustWrite(t, "Update", conn, "handled", []product{{2, "b"}}, pgtemp.Key("id")))
 }
 
 func TestUpdateThroughAViewLocksInTheOrderOfTheKey(t *testing.T) {

@@ -267,5 +267,8 @@ func (p *plan) numbersRows() bool {
 	return mayOmit || p.spec.Verb == Sync || p.spec.Repeats != RefuseRepeats || len(p.returned) > 0
 }
 
-// locksRows reports whether stored rows can be locked ahead of the write.
-func (p *plan) locksRows() bool { return p.table.Lockable && p.table.CanLock }
+// locksRows reports whether stored rows can be locked ahead of the write. Through a view that also
+// takes UPDATE on the view's table, a right that only a write that updates is sure to have.
+func (p *plan) locksRows() bool {
+	return p.table.Lockable && p.table.CanLock && (p.table.Stored || p.updatesRows())
+}

@@ -118,8 +118,10 @@ func (s *statement) unwrittenValues() string {
 	switch {
 	case s.spec.Verb == Delete:
 		// A row that the snapshot has as due, but that was not deleted here, has since been deleted or changed.
-		query += " AND (" + s.isToDelete() + ") IS NOT TRUE"
-	case s.usesOnConflict() && s.updatesRows():
+		// One that was is unwritten only for an input row that repeats its key.
+		deletedHere := "(" + nullsAsValues(s.keyOf(storedRow)...) + ") IN (SELECT " + nullsAsValues(s.keyNames("")...) + " FROM pgtemp_written)"
+		query += " AND ((" + s.isToDelete() + ") IS NOT TRUE OR " + deletedHere + ")"
+	case s.usesOnConflict() && s.updatesRows() && !s.table.LockMayMissRows:
 		// ON CONFLICT has locked and judged the latest version, which may be newer than the snapshot. Locking again reads it.
 		query += " FOR NO KEY UPDATE OF t"
 	}

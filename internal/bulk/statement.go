@@ -73,6 +73,9 @@ func (s *statement) addWrite(query, ordinal, isNew string) {
 	if s.spec.Verb == Sync {
 		results = append(results, s.assertInScope(ordinal), s.namedKeyOf(storedRow)) // only now have defaults and triggers had their say
 	}
+	if s.spec.Verb == Delete && len(s.returned) > 0 && !s.locksEveryMatch() {
+		results = append(results, s.namedKeyOf(storedRow))
+	}
 	name := fmt.Sprint("pgtemp_write_", len(s.writes))
 	s.add(name, query+" RETURNING "+strings.Join(results, ", "))
 	s.writes = append(s.writes, "TABLE "+name)

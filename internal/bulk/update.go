@@ -139,7 +139,8 @@ func (s *statement) removalLock() string {
 // The statement's snapshot has it as it was before any wait, so it must not say what to return or to insert.
 func (p *plan) locksEveryMatch() bool {
 	joinsStoredRows := p.spec.Verb == Delete || p.updatesRows() && !p.usesOnConflict()
-	return joinsStoredRows && p.locksRows() && (len(p.returned) > 0 || p.spec.Verb.inserts())
+	canLockAll := p.locksRows() && !p.table.LockMayMissRows
+	return joinsStoredRows && canLockAll && (len(p.returned) > 0 || p.spec.Verb.inserts())
 }
 
 // lockFirst adds a step that locks the stored rows which match and meet the condition, and returns the input rows and the

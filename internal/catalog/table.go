@@ -23,8 +23,10 @@ type Table struct {
 	// Stored is set for a plain or a partitioned table. A view shows no indexes and no defaults.
 	Stored      bool
 	Partitioned bool
-	// Lockable is set if FOR UPDATE is sure to work: it is Stored, or a view that needs no trigger or rule to be updated.
+	// Lockable is set if FOR UPDATE works wherever UPDATE does: it is Stored, or an updatable view with no trigger or rule.
 	Lockable bool
+	// LockMayMissRows is set if a policy, of its own or of a view's table, may show a row that the role cannot lock.
+	LockMayMissRows bool
 	// Filtered is set if a query of it may get conditions that it does not show, from a view or a policy.
 	Filtered bool
 	// MayHaveTriggers is false only for a plain table that has none. Others pass their rows on to further tables.
@@ -115,9 +117,13 @@ func collationSQL(oid string) string {
 const searchPathSQL = "current_schemas(false)::text"
 
 // In tableSQL, 4 is the bit of UPDATE, and '1' the type of the rule that defines a view.
+// A policy's 'r' is SELECT, and its 'w' UPDATE.
 var tableSQL = `SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), relkind IN ('r', 'p'), relkind = 'p',
-  relkind IN ('r', 'p') OR relkind = 'v' AND pg_relation_is_updatable(oid, false) & 4 = 4
+  relkind IN ('r', 'p') OR relkind = 'v' AND pg_relation_is_updatable(oid, false) & 4 = 4 AND NOT relhastriggers
     AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'),
+  EXISTS (SELECT FROM pg_policy WHERE polcmd IN ('r', 'w') AND polrelid = ANY (c.oid || ARRAY(
+    SELECT refobjid FROM pg_depend WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass
+      AND objid = ANY (ARRAY(SELECT oid FROM pg_rewrite WHERE ev_class = c.oid))))),
   relkind = 'v' OR relrowsecurity,
   relhastriggers OR relkind <> 'r', relhassubclass AND relkind = 'r',
   has_table_privilege(oid, 'SELECT'), has_table_privilege(oid, 'INSERT'), has_any_column_privilege(oid, 'UPDATE'),
@@ -179,8 +185,8 @@ func (c *Catalog) Table(ctx context.Context, name []string) (*Table, error) {
 
 func (t *Table) readTable() pipeline.Statement {
 	return pipeline.Statement{SQL: tableSQL, Args: pipeline.Text(t.Name), Scan: []any{
-		&t.OID, &t.RowType, &t.Stored, &t.Partitioned, &t.Lockable, &t.Filtered, &t.MayHaveTriggers, &t.MayHaveChildren,
-		&t.CanSelect, &t.CanInsert, &t.CanLock, &t.version, &t.searchPath,
+		&t.OID, &t.RowType, &t.Stored, &t.Partitioned, &t.Lockable, &t.LockMayMissRows, &t.Filtered,
+		&t.MayHaveTriggers, &t.MayHaveChildren, &t.CanSelect, &t.CanInsert, &t.CanLock, &t.version, &t.searchPath,
 	}}
 }
 
