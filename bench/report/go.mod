@@ -8,7 +8,7 @@ require (
 	entgo.io/ent v0.14.6
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/jmoiron/sqlx v1.4.0
-	github.com/gopgtemp/go-pgtemp v0.0.0-20270104193505-31ca06697801
+	github.com/gopgtemp/go-pgtemp v0.0.0-20270104201705-c95f5c47461f
 	github.com/gopgtemp/go-pgtemp/pgtemp/pgtempbun v0.0.0-00010101000000-000000000000
 	github.com/gopgtemp/go-pgtemp/pgtemp/pgtempgorm v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1

@@ -5,7 +5,7 @@ go 1.25.0
 replace github.com/gopgtemp/go-pgtemp => ../..
 
 require (
-	github.com/gopgtemp/go-pgtemp v0.0.0-20270104193505-31ca06697801
+	github.com/gopgtemp/go-pgtemp v0.0.0-20270104201705-c95f5c47461f
 	github.com/stretchr/testify v1.12.1
 	github.com/uptrace/bun v1.3.0
 	github.com/uptrace/bun/dialect/pgdialect v1.3.0

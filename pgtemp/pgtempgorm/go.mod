@@ -6,7 +6,7 @@ replace github.com/gopgtemp/go-pgtemp => ../..
 
 require (
 	github.com/jackc/pgx/v5 v5.14.1
-	github.com/gopgtemp/go-pgtemp v0.0.0-20270104193505-31ca06697801
+	github.com/gopgtemp/go-pgtemp v0.0.0-20270104201705-c95f5c47461f
 	github.com/stretchr/testify v1.12.1
 	gorm.io/driver/postgres v1.6.3
 	gorm.io/gorm v1.31.2
