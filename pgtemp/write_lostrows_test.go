@@ -12,7 +12,7 @@ import (
 
 func TestSyncComparesKeysAsTheIndexDoes(t *testing.T) {
 	t.Parallel()
-	conn := connect(t)
+	conn := connectTo(t, ownServer(t).URL()) // a database has each extension once
 	exec(t, conn, `CREATE SCHEMA off_the_path; CREATE EXTENSION citext SCHEMA off_the_path;
 		CREATE DOMAIN code AS varchar(3); CREATE DOMAIN sku AS code; CREATE DOMAIN email AS off_the_path.citext`)
 	for name, test := range map[string]struct{ column, stored, given string }{

@@ -78,7 +78,7 @@ func writing(write verb, stored int, input []row, opts ...pgtemp.WriteOption) op
 	return operation{writes: max(len(input), stored), stored: stored, prepare: func(t *testing.T, conn *pgtemp.Conn) func(context.Context) error {
 		must[int](t, conn, "INSERT INTO target SELECT generate_series(1, $1::int), 'old'", stored)
 		return func(ctx context.Context) error {
-			_, err := write(ctx, conn, "target", input, opts...)
+			_, err := write(ctx, conn, "target", slices.Clone(input), opts...) // Returning writes to the rows
 			return err
 		}
 	}}
