@@ -20,3 +20,11 @@ type Conversion struct {
 	// Apply is not called for the zero Value, and may return it for NULL.
 	Apply func(value reflect.Value) (reflect.Value, error)
 }
+
+// Convert returns the value to send. A nil Conversion changes nothing.
+func (c *Conversion) Convert(value reflect.Value) (reflect.Value, error) {
+	if c == nil || !value.IsValid() {
+		return value, nil
+	}
+	return c.Apply(value)
+}

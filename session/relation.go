@@ -93,7 +93,7 @@ func (sc *Scope) WithRelation(ctx context.Context, req RelationRequest, use func
 	}
 	options := relation.Options{
 		Limit:    relation.Limit{Rows: req.MaxRows, SliceValues: req.MaxValues, Bytes: req.MaxBytes},
-		Literals: mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol,
+		Literals: pipeline.Untyped(mode),
 	}
 	err := relation.Use(ctx, s.backend.catalog, req.Rows, func(layout *relation.Layout) error {
 		if layout.ChecksFirst() {

@@ -7,14 +7,6 @@ import (
 	"github.com/gopgtemp/go-pgtemp/rowset"
 )
 
-// convert applies a conversion, which may be nil.
-func convert(c *rowset.Conversion, value reflect.Value) (reflect.Value, error) {
-	if c == nil || !value.IsValid() {
-		return value, nil
-	}
-	return c.Apply(value)
-}
-
 func (w *write) conversionOf(column string) *rowset.Conversion {
 	if w.rows.Converter == nil {
 		return nil
@@ -41,7 +33,7 @@ func (w *write) convertedSpec() (*Spec, error) {
 	spec := *w.spec
 	spec.Mark = slices.Clone(spec.Mark)
 	mark := &spec.Mark[0]
-	value, err := convert(w.conversionOf(mark.Column), reflect.ValueOf(mark.Args[0]))
+	value, err := w.conversionOf(mark.Column).Convert(reflect.ValueOf(mark.Args[0]))
 	if err != nil {
 		return nil, err
 	}

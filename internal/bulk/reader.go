@@ -60,7 +60,7 @@ func (r *reader) Each(yield func([]reflect.Value) error) error {
 	letters := make([]byte, len(p.columns))
 	isText := make([]bool, len(p.columns))
 	for i, c := range p.columns {
-		isText[i] = isTextType(p.types[c.Name].Base.OID)
+		isText[i] = rowenc.IsText(p.types[c.Name].Base.OID)
 	}
 	number := 0
 	return r.Source.Each(func(row []reflect.Value) error {
@@ -76,7 +76,7 @@ func (r *reader) Each(yield func([]reflect.Value) error) error {
 				values[i] = reflect.Value{}
 			default:
 				r.presence[i] |= someGiven
-				value, err := convert(r.conversions[i], row[c.place])
+				value, err := r.conversions[i].Convert(row[c.place])
 				if err == nil && isText[i] {
 					err = r.checkText(c, value)
 				}
@@ -107,10 +107,6 @@ func (r *reader) isOmitted(c *column, v reflect.Value) bool {
 		v = v.Elem()
 	}
 	return !v.IsValid() || v.IsZero()
-}
-
-func isTextType(oid uint32) bool {
-	return oid == pgtype.TextOID || oid == pgtype.VarcharOID || oid == pgtype.BPCharOID
 }
 
 // checkText finds the two commonest faults in a feed. The server would not say in which row

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
 	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
 	"github.com/gopgtemp/go-pgtemp/pool"
 	"github.com/gopgtemp/go-pgtemp/rowset"
 	"github.com/gopgtemp/go-pgtemp/session"
@@ -137,7 +138,7 @@ func (w *write) checksFirst() bool {
 
 func (w *write) serverMayRefuse(c rowset.Column) bool {
 	t := w.plan.types[c.Name]
-	if t == nil || isTextType(t.Base.OID) {
+	if t == nil || rowenc.IsText(t.Base.OID) {
 		return false
 	}
 	goType := c.GoType

@@ -102,7 +102,7 @@ func (f folder) read(list *sqltext.ParamList, types []catalog.ParamType, args []
 	if list.HasLiterals() {
 		return relation.ReadLiterals(typeMap, types, list.Values(args), firstParam)
 	}
-	untyped := f.mode == pgx.QueryExecModeExec || f.mode == pgx.QueryExecModeSimpleProtocol
+	untyped := pipeline.Untyped(f.mode)
 	if list.Kind == sqltext.InValues {
 		return relation.ReadSet(typeMap, types[0], list.Values(args), firstParam, untyped)
 	}

@@ -57,6 +57,11 @@ func (c *Conn) Traced() bool { return c.tracer != nil }
 // Mode returns the connection's default exec mode.
 func (c *Conn) Mode() pgx.QueryExecMode { return c.mode }
 
+// Untyped reports whether pgx, in that exec mode, does not learn the types of parameters and sends only text.
+func Untyped(mode pgx.QueryExecMode) bool {
+	return mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol
+}
+
 // Status returns Idle, InTx or Aborted.
 func (c *Conn) Status() byte { return c.conn.PgConn().TxStatus() }
 

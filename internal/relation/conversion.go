@@ -32,12 +32,8 @@ func (l *Layout) each(source rowset.Source, yield func([]reflect.Value) error) e
 	number := 0
 	return source.Each(func(row []reflect.Value) (err error) {
 		number++
-		copy(values, row)
 		for i, conversion := range conversions {
-			if conversion == nil || !row[i].IsValid() {
-				continue
-			}
-			values[i], err = conversion.Apply(row[i])
+			values[i], err = conversion.Convert(row[i])
 			if err != nil {
 				return &rowenc.ValueError{Row: number, Column: l.Names[i], Err: err}
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
 )
 
 // paramColumn encodes one column of Params. pgx sends some values of a type in binary and others
@@ -38,7 +39,7 @@ func newParamColumn(typeMap *pgtype.Map, t catalog.ParamType, rows int, untyped 
 	c.oid = t.OID
 	c.format = typeMap.FormatCodeForOID(t.OID)
 	c.textOnly = !t.Builtin() || typeMap.FormatCodeForOID(t.ArrayOID) != pgtype.BinaryFormatCode
-	c.isString = t.OID == pgtype.TextOID || t.OID == pgtype.VarcharOID || t.OID == pgtype.BPCharOID
+	c.isString = rowenc.IsText(t.OID)
 	if known, ok := typeMap.TypeForOID(t.OID); ok {
 		_, c.isInt8 = known.Codec.(pgtype.Int8Codec)
 	}

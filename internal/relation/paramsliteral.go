@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/gopgtemp/go-pgtemp/internal/catalog"
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
 	"github.com/gopgtemp/go-pgtemp/internal/sqltext"
 )
 
@@ -89,7 +90,7 @@ func (c *literalColumn) parts(t catalog.ParamType) ([]literalPart, error) {
 		return []literalPart{others}, nil
 	}
 	numbers := literalPart{values: c.numbers}
-	isInteger := t.OID == pgtype.Int2OID || t.OID == pgtype.Int4OID || t.OID == pgtype.Int8OID
+	isInteger := rowenc.IsInteger(t.OID)
 	switch {
 	case isInteger && !c.hasNumerics:
 		numbers.elementType = int8Type

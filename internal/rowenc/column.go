@@ -70,7 +70,7 @@ func spelledOut(types *pgtype.Map, t reflect.Type, oid uint32) bool {
 		return spelledOut(types, inner, oid)
 	}
 	if isValuer(t) || t.Kind() == reflect.Interface {
-		return !isText(oid) && oid != pgtype.UUIDOID && oid != pgtype.JSONBOID
+		return !IsText(oid) && oid != pgtype.UUIDOID && oid != pgtype.JSONBOID
 	}
 	array, ok := pgType.Codec.(*pgtype.ArrayCodec)
 	if ok && t.Kind() == reflect.Slice {
@@ -80,14 +80,16 @@ func spelledOut(types *pgtype.Map, t reflect.Type, oid uint32) bool {
 		}
 		return spelledOut(types, t.Elem(), oid)
 	}
-	return t.Kind() == reflect.String && !isText(oid) || types.PlanEncode(oid, pgtype.BinaryFormatCode, zero) == nil
+	return t.Kind() == reflect.String && !IsText(oid) || types.PlanEncode(oid, pgtype.BinaryFormatCode, zero) == nil
 }
 
-func isInteger(oid uint32) bool {
+// IsInteger reports whether the type is smallint, integer or bigint.
+func IsInteger(oid uint32) bool {
 	return oid == pgtype.Int2OID || oid == pgtype.Int4OID || oid == pgtype.Int8OID
 }
 
-func isText(oid uint32) bool {
+// IsText reports whether the type is text, varchar or char.
+func IsText(oid uint32) bool {
 	return oid == pgtype.TextOID || oid == pgtype.VarcharOID || oid == pgtype.BPCharOID
 }
 

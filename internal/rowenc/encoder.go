@@ -106,7 +106,7 @@ func (e *Encoder) encode(buf []byte, c *column, v reflect.Value) ([]byte, error)
 	if c.OID == pgtype.Float4OID && v.CanFloat() && reflect.TypeFor[float32]().OverflowFloat(v.Float()) {
 		return nil, errors.New("out of range for type real") // pgx's binary format would store Infinity
 	}
-	if isInteger(c.OID) && v.CanFloat() && v.Float() != math.Trunc(v.Float()) {
+	if IsInteger(c.OID) && v.CanFloat() && v.Float() != math.Trunc(v.Float()) {
 		return nil, errors.New("not a whole number") // pgx would drop the fraction
 	}
 	value := v.Interface()
@@ -160,7 +160,7 @@ func isBytes(value any) bool {
 // returns nil for all others.
 func (e *Encoder) encodePlain(buf []byte, oid uint32, v reflect.Value) []byte {
 	switch {
-	case v.Kind() == reflect.String && (e.Text || isText(oid)):
+	case v.Kind() == reflect.String && (e.Text || IsText(oid)):
 		return append(buf, v.String()...)
 	case e.Text:
 	case oid == pgtype.Int8OID && v.CanInt():

@@ -153,7 +153,7 @@ func (e *Encoder) CheckCharacters(b *Buffer, offset int) error {
 	for _, c := range e.columns {
 		cell, rest, _ := cut(data)
 		data = rest
-		holdsText := e.Text || isText(c.OID) || c.element != nil && isText(c.element.OID)
+		holdsText := e.Text || IsText(c.OID) || c.element != nil && IsText(c.element.OID)
 		for i := 5; holdsText && i < len(cell); i++ {
 			if cell[i] == '\\' && cell[i-1] >= 0x80 {
 				return &ValueError{b.Total, c.Name, errSplitCharacter}

@@ -36,9 +36,9 @@ func Takes(types *pgtype.Map, t reflect.Type, wire Wire) bool {
 	switch {
 	case inferred == "" || inferred == "text" || inferred == "text[]":
 		return true
-	case hasFraction(inferred) && isInteger(scalar):
+	case hasFraction(inferred) && IsInteger(scalar):
 		return false // the fraction would be lost
-	case isText(wire.OID) || wire.OID == 0:
+	case IsText(wire.OID) || wire.OID == 0:
 		return hasOwnText(t, inferred)
 	case isValuer(t):
 		return true

@@ -33,8 +33,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 		return stmt, nil
 	}
 	if c.mayRewrite(query) {
-		mode := pipeline.For(c.inner.Conn()).Mode()
-		stmt.needsTypes = mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol
+		stmt.needsTypes = pipeline.Untyped(pipeline.For(c.inner.Conn()).Mode())
 		return stmt, nil // pgx's caches, which are bounded, hold what is sent
 	}
 	err := c.session.Run(ctx, nil, "", nil, func(session.Sender, string) (err error) {

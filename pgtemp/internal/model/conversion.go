@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/gopgtemp/go-pgtemp/internal/pipeline"
+	"github.com/gopgtemp/go-pgtemp/internal/rowenc"
 	"github.com/gopgtemp/go-pgtemp/rowset"
 )
 
@@ -16,7 +18,7 @@ type InTextColumns func(reflect.Value) (reflect.Value, error)
 
 // For implements rowset.Converter.
 func (text InTextColumns) For(oid uint32, _ pgx.QueryExecMode) *rowset.Conversion {
-	if oid == pgtype.TextOID || oid == pgtype.VarcharOID || oid == pgtype.BPCharOID {
+	if rowenc.IsText(oid) {
 		return &rowset.Conversion{Type: reflect.TypeFor[string](), Apply: text}
 	}
 	return nil
@@ -28,9 +30,8 @@ type AsParameters struct{}
 
 // For implements rowset.Converter.
 func (AsParameters) For(oid uint32, mode pgx.QueryExecMode) *rowset.Conversion {
-	isUntyped := mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol
 	hasNoZone := oid == pgtype.TimestampOID || oid == pgtype.DateOID || oid == pgtype.TimeOID
-	if isUntyped && hasNoZone {
+	if pipeline.Untyped(mode) && hasNoZone {
 		return &rowset.Conversion{Apply: inUTC}
 	}
 	return nil
